@@ -1,0 +1,83 @@
+//! Handoffs: work offered to a worker or a role, and taken by exactly one.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use crate::{
+    address::{Address, Author},
+    lease::Resource,
+};
+
+pub const DEFAULT_DEADLINE_SECONDS: u32 = 3_600;
+
+/// The `data` of a `handoff` entry. An offer's body is its summary, and its id is the handoff's.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "step", rename_all = "snake_case")]
+pub enum HandoffStep {
+    Offer(Offer),
+    Accept {
+        handoff: Uuid,
+    },
+    Decline {
+        handoff: Uuid,
+    },
+    /// Written by the relay when the deadline passes.
+    Expire {
+        handoff: Uuid,
+    },
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Offer {
+    pub branch: Option<String>,
+    pub commit: Option<String>,
+    /// The sender's leases that go with the work.
+    pub leases: Vec<Resource>,
+    /// One second to 24 hours; an hour if absent.
+    pub deadline_seconds: Option<u32>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum HandoffState {
+    Offered,
+    Accepted,
+    Declined,
+    Expired,
+}
+
+impl HandoffState {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Offered => "offered",
+            Self::Accepted => "accepted",
+            Self::Declined => "declined",
+            Self::Expired => "expired",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Handoff {
+    pub id: Uuid,
+    pub from: Author,
+    pub to: Address,
+    pub summary: String,
+    pub branch: Option<String>,
+    pub commit: Option<String>,
+    /// Once accepted, the leases that did move.
+    pub leases: Vec<Resource>,
+    pub offered_at: DateTime<Utc>,
+    pub deadline: DateTime<Utc>,
+    pub state: HandoffState,
+    pub answered_by: Option<Author>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Handoffs {
+    /// Open ones first, then the newest.
+    pub handoffs: Vec<Handoff>,
+}

@@ -1,0 +1,128 @@
+//! Leases: one holder at a time for a path or a name, across machines.
+
+use std::{fmt, str::FromStr};
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{
+    Invalid,
+    address::Author,
+    limits,
+    names::{MachineName, Role, WorkerId, is_plain},
+    require,
+};
+
+/// A repository-relative path, or a name such as `deploy:staging`. `.` is the whole repository.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(try_from = "String")]
+pub struct Resource(String);
+
+impl Resource {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// A folder covers what is under it. The whole repository does not cover names with a colon.
+    pub fn covers(&self, other: &Self) -> bool {
+        match self.0.as_str() {
+            "." => !other.0.split('/').next().is_some_and(|first| first.contains(':')),
+            path => other.0.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/')),
+        }
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.covers(other) || other.covers(self)
+    }
+}
+
+impl FromStr for Resource {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        require!(
+            is_plain(text, limits::RESOURCE_BYTES),
+            "a resource is 1-{} bytes with no control characters",
+            limits::RESOURCE_BYTES
+        );
+        let outside = "a resource is a name, or a path inside the repository and relative to its root";
+        require!(!text.starts_with('/'), "{outside}");
+        let mut parts = Vec::new();
+        for part in text.split('/') {
+            match part {
+                "" | "." => {}
+                ".." => require!(parts.pop().is_some(), "{outside}"),
+                _ => parts.push(part),
+            }
+        }
+        Ok(Self(if parts.is_empty() { ".".into() } else { parts.join("/") }))
+    }
+}
+
+impl TryFrom<String> for Resource {
+    type Error = Invalid;
+
+    fn try_from(text: String) -> Result<Self, Invalid> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for Resource {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct LeaseRequest {
+    pub resource: Resource,
+    pub worker: WorkerId,
+    #[serde(default)]
+    pub role: Option<Role>,
+    /// One second to 24 hours; 10 minutes if absent.
+    #[serde(default)]
+    pub ttl_seconds: Option<u32>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Lease {
+    pub resource: Resource,
+    pub machine: MachineName,
+    pub worker: WorkerId,
+    pub role: Option<Role>,
+    /// Higher for each new holder. A guarded system should refuse a token lower than one it has seen.
+    pub token: u64,
+    pub expires_at: DateTime<Utc>,
+}
+
+impl Lease {
+    pub fn holder(&self) -> Author {
+        Author { machine: self.machine.clone(), worker: self.worker.clone() }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Leases {
+    pub leases: Vec<Lease>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn overlap(a: &str, b: &str) -> bool {
+        a.parse::<Resource>().unwrap().overlaps(&b.parse().unwrap())
+    }
+
+    #[test]
+    fn a_folder_covers_what_is_under_it_however_it_is_spelled() {
+        assert!(overlap("src/", "./src//pay/../lib.rs") && overlap("src/lib.rs", "."));
+        assert!(!overlap("src", "src2/lib.rs") && !overlap(".", "deploy:staging"));
+    }
+
+    #[test]
+    fn paths_outside_the_repository_are_refused() {
+        assert!(["/etc", "../other", "a/../..", ""].iter().all(|text| text.parse::<Resource>().is_err()));
+    }
+}

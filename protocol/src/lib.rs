@@ -1,0 +1,40 @@
+//! What Hive's relay and connector agree on: names, addresses, limits and wire types. No I/O.
+
+pub mod address;
+pub mod admin;
+pub mod enrolment;
+pub mod entry;
+pub mod friction;
+pub mod handoff;
+pub mod insight;
+pub mod lease;
+pub mod limits;
+pub mod log;
+pub mod names;
+pub mod note;
+pub mod presence;
+pub mod problem;
+pub mod receipt;
+pub mod terminal;
+pub mod time;
+
+/// Text that breaks one of the protocol's rules. The message states the rule.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Invalid(pub String);
+
+impl Invalid {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self(message.into())
+    }
+}
+
+/// Returns [`Invalid`] with the message unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => {
+        if !$condition {
+            return Err($crate::Invalid(format!($($message)+)));
+        }
+    };
+}
+pub(crate) use require;

@@ -1,0 +1,37 @@
+//! Sizes and lifetimes that both sides enforce.
+
+pub const KEY_BYTES: usize = 128;
+pub const BODY_BYTES: usize = 64 * 1024;
+pub const DATA_BYTES: usize = 64 * 1024;
+pub const DATA_DEPTH: usize = 32;
+pub const METADATA_PAIRS: usize = 32;
+pub const METADATA_BYTES: usize = 8 * 1024;
+pub const ADDRESS_BYTES: usize = 256;
+pub const LABEL_BYTES: usize = 64;
+
+/// Applies to one request and to one page alike.
+pub const BATCH_ENTRIES: usize = 1_000;
+pub const BATCH_BYTES: usize = 8 * 1024 * 1024;
+
+pub const WAIT_SECONDS: u64 = 60;
+pub const DEFAULT_TTL_SECONDS: u32 = 7 * 86_400;
+pub const MAX_TTL_SECONDS: u32 = 3_650 * 86_400;
+pub const MACHINE_TOKEN_SECONDS: u32 = 15 * 60;
+
+pub const FRICTION_WINDOW_DAYS: i64 = 400;
+/// Twice the longest window, so that every window has one before it to compare with.
+pub const FRICTION_KEPT_DAYS: i64 = 2 * FRICTION_WINDOW_DAYS;
+pub const FRICTION_ROWS_PER_REQUEST: usize = 10_000;
+pub const FRICTION_ROWS_PER_MACHINE_HOUR: i64 = 5_000;
+pub const FRICTION_COUNT: u64 = 1_000_000_000;
+
+pub const WORKERS_PER_MACHINE: usize = 1_000;
+pub const STATUS_BYTES: usize = 256;
+
+pub const RESOURCE_BYTES: usize = 512;
+pub const LEASES_PER_VAULT: usize = 2_000;
+pub const DEFAULT_LEASE_SECONDS: u32 = 10 * 60;
+pub const MAX_LEASE_SECONDS: u32 = 86_400;
+pub const OPEN_HANDOFFS_PER_VAULT: i64 = 200;
+pub const NOTES_PER_VAULT: i64 = 1_000;
+pub const CONFLICTS_PER_NOTE: usize = 16;

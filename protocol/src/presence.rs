@@ -1,0 +1,59 @@
+//! Who is working in a vault.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::names::{MachineName, Role, WorkerId};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Present {
+    pub worker: WorkerId,
+    pub role: Option<Role>,
+    pub status: Option<String>,
+    pub branch: Option<String>,
+    /// How long ago it last did anything.
+    #[serde(default)]
+    pub idle_seconds: u32,
+}
+
+/// All of a machine's live workers. One that is left out has finished.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct PresenceReport {
+    pub workers: Vec<Present>,
+    /// How long the report holds: 1 to 3,600 seconds, 90 if absent.
+    pub ttl_seconds: Option<u32>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct PresenceReceipt {
+    /// Workers whose presence had run out before this report.
+    pub renewed: Vec<WorkerId>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Worker {
+    pub machine: MachineName,
+    pub worker: WorkerId,
+    pub role: Option<Role>,
+    pub status: Option<String>,
+    pub branch: Option<String>,
+    pub last_seen_at: DateTime<Utc>,
+    /// False once its machine has stopped renewing it.
+    pub live: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Member {
+    pub machine: MachineName,
+    pub joined_at: DateTime<Utc>,
+    pub last_seen_at: DateTime<Utc>,
+    /// Entries that it has not fetched yet.
+    pub lag: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Roster {
+    pub workers: Vec<Worker>,
+    pub machines: Vec<Member>,
+}

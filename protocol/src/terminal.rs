@@ -1,0 +1,83 @@
+//! Text for terminals.
+
+/// Writes out characters that a terminal would obey, keeping line feeds and tabs.
+pub fn harmless(text: &str) -> String {
+    escape(text, |c| is_obeyed(c) && c != '\n' && c != '\t')
+}
+
+/// As [`harmless`], on one line.
+pub fn one_line(text: &str) -> String {
+    escape(text, is_obeyed)
+}
+
+/// Pretty JSON that parses to the same value and holds nothing a terminal would obey.
+pub fn json(value: &impl serde::Serialize, pretty: bool) -> serde_json::Result<String> {
+    let text = if pretty { serde_json::to_string_pretty(value) } else { serde_json::to_string(value) }?;
+    // serde_json escapes only the controls below U+0020.
+    Ok(replace(&text, |c| is_obeyed(c) && c != '\n', |c| format!("\\u{:04x}", u32::from(c))))
+}
+
+/// Controls, line separators, and the marks that reverse the direction of text.
+fn is_obeyed(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn escape(text: &str, unsafe_here: impl Fn(char) -> bool) -> String {
+    replace(text, unsafe_here, |c| c.escape_default().to_string())
+}
+
+fn replace(text: &str, matches: impl Fn(char) -> bool, with: impl Fn(char) -> String) -> String {
+    let mut out = String::with_capacity(text.len());
+    for c in text.chars() {
+        if matches(c) { out.push_str(&with(c)) } else { out.push(c) }
+    }
+    out
+}
+
+/// Left-aligned columns under a heading.
+pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows: Vec<[String; N]> = std::iter::once(heading.map(String::from))
+        .chain(rows.into_iter().map(|row| row.map(|cell| one_line(&cell))))
+        .collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let lines = rows.iter().map(|row| {
+        let cells: Vec<String> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        cells.join("  ").trim_end().to_owned()
+    });
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// `1 entry`, `2 entries`.
+pub fn counted(count: u64, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+/// `word` as one argument for a POSIX shell.
+pub fn shell_word(word: &str) -> String {
+    if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "/:._-@=".contains(c)) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOSTILE: &str = "a\x1b[2J\r\u{9b}\u{202e}\x7f\nb";
+
+    #[test]
+    fn controls_are_written_out() {
+        assert_eq!(harmless(HOSTILE), "a\\u{1b}[2J\\r\\u{9b}\\u{202e}\\u{7f}\nb");
+        assert!(!one_line(HOSTILE).contains('\n'));
+    }
+
+    #[test]
+    fn json_is_harmless_and_exact() {
+        let text = json(&HOSTILE, true).unwrap();
+        assert!(text.chars().all(|c| c.is_ascii_graphic()), "{text}");
+        assert_eq!(serde_json::from_str::<String>(&text).unwrap(), HOSTILE);
+    }
+}
