@@ -1,0 +1,51 @@
+//! The record of who was let in or out.
+
+use hive_protocol::{
+    admin::{Audit, AuditEvent},
+    names::MachineName,
+};
+use sqlx::{PgExecutor, PgPool};
+use uuid::Uuid;
+
+use crate::{database::FetchJson, error::Result};
+
+/// Who made a change.
+pub struct Actor(String);
+
+impl Actor {
+    pub fn command_line() -> Self {
+        Self("command line".into())
+    }
+
+    pub fn relay() -> Self {
+        Self("relay".into())
+    }
+
+    pub fn token(id: Uuid) -> Self {
+        Self(format!("token {id}"))
+    }
+
+    pub fn invite(id: Uuid) -> Self {
+        Self(format!("invite {id}"))
+    }
+
+    pub fn machine(name: &MachineName) -> Self {
+        Self(format!("machine {name}"))
+    }
+}
+
+pub async fn record(database: impl PgExecutor<'_>, actor: &Actor, action: &str, subject: &str) -> Result<()> {
+    sqlx::query("insert into audit (actor, action, subject) values ($1, $2, $3)")
+        .bind(&actor.0)
+        .bind(action)
+        .bind(subject)
+        .execute(database)
+        .await?;
+    Ok(())
+}
+
+pub async fn list(pool: &PgPool, before: Option<i64>) -> Result<Audit> {
+    let query = sqlx::query("select to_json(audit) from audit where id < $1 order by id desc limit 1000")
+        .bind(before.unwrap_or(i64::MAX));
+    Ok(Audit { events: query.all::<AuditEvent>(pool).await? })
+}

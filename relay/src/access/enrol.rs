@@ -1,0 +1,175 @@
+//! Redeems an invite.
+
+use chrono::{DateTime, Utc};
+use hive_protocol::{
+    enrolment::{EnrolRequest, Enrolment, InviteCode},
+    names::{MachineName, VaultName},
+    problem::Code,
+};
+use serde::Deserialize;
+use sqlx::PgConnection;
+use uuid::Uuid;
+
+use super::{
+    MachineRef,
+    audit::{self, Actor},
+    hash, random_secret, vaults,
+};
+use crate::{
+    app::App,
+    database::{FetchJson, VaultId},
+    error::{Error, Result},
+    signals,
+};
+
+/// A machine's id derives from its first secret. So a machine that a restored database has forgotten
+/// gets the same id when it joins again, and the entries it sends again keep their ids.
+const MACHINE_NAMESPACE: Uuid = Uuid::from_u128(0x2b8e_94c1_70d3_4f6a_8e15_c9a0_4d7f_63b2);
+
+#[derive(Deserialize)]
+struct Invite {
+    id: Uuid,
+    vault_id: VaultId,
+    vault: VaultName,
+    uses_left: u32,
+    expired: bool,
+    replaces: Option<Uuid>,
+    ephemeral_seconds: Option<i64>,
+}
+
+/// `caller` is an enrolled machine that is adding a vault.
+pub async fn enrol(app: &App, caller: Option<&MachineRef>, request: EnrolRequest) -> Result<Enrolment> {
+    let secret = request.secret.unwrap_or_else(|| format!("hive_secret_{}{}", random_secret(), random_secret()));
+    if !(16..=256).contains(&secret.len()) {
+        return Err(Error::invalid("A secret is 16 to 256 random bytes of text; leave it out to have one made"));
+    }
+    let mut transaction = app.pool.begin().await?;
+    let invite = lock_invite(&mut transaction, &request.invite).await?;
+    let known = match caller {
+        Some(machine) => Some(machine.id),
+        None => find_by_secret(&mut transaction, &secret).await?,
+    };
+    let mut replaced_last_seen_at = None;
+    let (machine_id, action) = match (known, invite.replaces) {
+        (Some(id), Some(replaced)) if id != replaced => {
+            return Err(Error::invalid("This invite replaces another machine; use it with `hive join --new-identity`"));
+        }
+        (Some(id), _) => (id, "member_added"),
+        (None, Some(id)) => {
+            replaced_last_seen_at = Some(replace(&mut transaction, usable(&invite)?, id, &secret).await?);
+            (id, "machine_replaced")
+        }
+        (None, None) => (create(&mut transaction, usable(&invite)?, request.name, &secret).await?, "machine_enrolled"),
+    };
+    let joined = vaults::admit(&mut *transaction, invite.vault_id, machine_id).await?;
+    let (name, vaults): (MachineName, _) = sqlx::query(
+        "select json_build_array(name, array(select v.name from memberships join vaults v on v.id = vault_id where machine_id = $1 order by 1))
+         from machines where id = $1",
+    )
+    .bind(machine_id)
+    .one(&mut *transaction)
+    .await?;
+    // A repeated request changes nothing, so it spends nothing.
+    if joined || known.is_none() {
+        sqlx::query("update invites set uses_left = uses_left - 1 where id = $1")
+            .bind(usable(&invite)?.id)
+            .execute(&mut *transaction)
+            .await?;
+        audit::record(&mut *transaction, &Actor::invite(invite.id), action, &format!("{name} to {}", invite.vault))
+            .await?;
+    }
+    transaction.commit().await?;
+    let secret = caller.is_none().then_some(secret);
+    Ok(Enrolment {
+        machine_id,
+        name,
+        secret,
+        vaults,
+        vault: invite.vault,
+        relay_id: app.id,
+        now: Utc::now(),
+        replaced_last_seen_at,
+    })
+}
+
+async fn lock_invite(connection: &mut PgConnection, code: &str) -> Result<Invite> {
+    let code = code.parse::<InviteCode>().map_err(|invalid| Error::new(Code::InvalidInvite, invalid.0))?;
+    sqlx::query(
+        "select to_jsonb(i) || jsonb_build_object('vault', name, 'expired', expires_at <= now())
+         from invites i join vaults v on v.id = vault_id where code_hash = $1 for update of i",
+    )
+    .bind(hash(&code.secret))
+    .optional(connection)
+    .await?
+    .ok_or_else(|| {
+        Error::new(
+            Code::InvalidInvite,
+            "This relay does not know the invite; it was revoked, mistyped or made by another relay",
+        )
+    })
+}
+
+fn usable(invite: &Invite) -> Result<&Invite> {
+    match invite {
+        Invite { uses_left: 0, .. } => Err(Error::new(Code::InvalidInvite, "The invite has been used up")),
+        Invite { expired: true, .. } => Err(Error::new(Code::InvalidInvite, "The invite has expired")),
+        _ => Ok(invite),
+    }
+}
+
+fn first_id(secret: &str) -> Uuid {
+    Uuid::new_v5(&MACHINE_NAMESPACE, &hash(secret))
+}
+
+async fn find_by_secret(connection: &mut PgConnection, secret: &str) -> Result<Option<Uuid>> {
+    let found: Option<(Uuid, bool)> = sqlx::query_as(
+        "select id, revoked_at is null and secret_hash = $1 from machines where secret_hash = $1 or id = $2",
+    )
+    .bind(hash(secret))
+    .bind(first_id(secret))
+    .fetch_optional(connection)
+    .await?;
+    match found {
+        Some((_, false)) => Err(Error::new(
+            Code::MachineRevoked,
+            "That secret belongs to a machine that was revoked or replaced; enrol with a new one",
+        )),
+        found => Ok(found.map(|(id, _)| id)),
+    }
+}
+
+async fn create(
+    connection: &mut PgConnection,
+    invite: &Invite,
+    name: Option<MachineName>,
+    secret: &str,
+) -> Result<Uuid> {
+    let name = name.ok_or_else(|| Error::invalid("A new machine needs a `name`"))?;
+    if name == MachineName::hive() {
+        return Err(Error::invalid("The name hive is kept for entries that Hive itself writes; choose another"));
+    }
+    sqlx::query_scalar("insert into machines (id, name, secret_hash, ephemeral_seconds) values ($1, $2, $3, $4) on conflict do nothing returning id")
+        .bind(first_id(secret))
+        .bind(name.as_str())
+        .bind(hash(secret))
+        .bind(invite.ephemeral_seconds)
+        .fetch_optional(connection)
+        .await?
+        .ok_or_else(|| Error::new(Code::NameTaken, format!("A machine named {name} is already enrolled")))
+}
+
+/// Returns when the machine was last heard from.
+async fn replace(connection: &mut PgConnection, invite: &Invite, id: Uuid, secret: &str) -> Result<DateTime<Utc>> {
+    let last_seen_at = sqlx::query_scalar(
+        "update machines new set secret_hash = $2, generation = new.generation + 1, claim_number = 0, claim_nonce = null, claim_host = null,
+             ephemeral_seconds = coalesce($3, new.ephemeral_seconds), last_seen_at = now()
+         from machines old where old.id = new.id and new.id = $1 returning old.last_seen_at",
+    )
+    .bind(id)
+    .bind(hash(secret))
+    .bind(invite.ephemeral_seconds)
+    .fetch_one(&mut *connection)
+    .await?;
+    signals::access_withdrawn(connection).await?;
+    Ok(last_seen_at)
+}

@@ -1,0 +1,147 @@
+//! The `hive-relay` command.
+
+mod admin;
+mod serve;
+
+use std::{io::Write, path::PathBuf, process::ExitCode};
+
+use anyhow::Context;
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind, parser::ValueSource};
+use etcetera::BaseStrategy;
+use hive_protocol::terminal;
+use url::Url;
+
+use crate::{
+    database::{Database, Purpose, backup},
+    telemetry::{self, LogFormat},
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  hive-relay                                  Serve on 127.0.0.1:7878 with a private Postgres
+  hive-relay --listen 0.0.0.0:7878 --tls-self-signed --public-url https://10.0.0.5:7878
+  hive-relay invite --vault payments --uses 3 Print the line to paste on three workstations
+  hive-relay token --vault payments           Print a read-only token for scripts";
+
+/// Hive's relay: one ordered, durable log per project, for coding agents on many machines.
+#[derive(Parser)]
+#[command(name = "hive-relay", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    serve: serve::Options,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every command")]
+struct Common {
+    /// The Postgres to use. Without one, the relay runs its own in the data folder
+    #[arg(long, global = true, env = "DATABASE_URL", hide_env_values = true, value_name = "URL")]
+    database_url: Option<String>,
+    /// Where the private Postgres lives [default: ~/.local/share/hive-relay]
+    #[arg(long, global = true, env = "HIVE_RELAY_DATA_DIR", value_name = "FOLDER")]
+    data_dir: Option<PathBuf>,
+    /// The address that workstations use, as invites should print it
+    #[arg(long, global = true, env = "HIVE_PUBLIC_URL", value_name = "URL", value_parser = public_url)]
+    public_url: Option<Url>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[arg(long, global = true, env = "HIVE_LOG_FORMAT", default_value = "text")]
+    log_format: LogFormat,
+    /// How much to log; `debug` adds a line for every request
+    #[arg(long, global = true, env = "HIVE_LOG", default_value = "info", value_name = "LEVEL")]
+    log: String,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the relay (the default)
+    Serve(serve::Options),
+    #[command(flatten)]
+    Admin(admin::Command),
+    /// Write the whole database to a file. The relay can keep running
+    Backup { file: PathBuf },
+    /// Fill a new data folder or an empty database from a backup
+    Restore { file: PathBuf },
+    /// Exit 0 if the relay on this machine is ready, for container health checks
+    Health(serve::Options),
+}
+
+fn public_url(text: &str) -> Result<Url, String> {
+    let url =
+        Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none());
+    url.ok_or_else(|| "write it as https://HOST:PORT, with a path if a proxy adds one".into())
+}
+
+impl Common {
+    async fn database(&self, purpose: Purpose) -> anyhow::Result<Database> {
+        let data_dir = match &self.data_dir {
+            Some(folder) => folder.clone(),
+            None => etcetera::choose_base_strategy()
+                .context("there is no home folder; pass --data-dir")?
+                .data_dir()
+                .join("hive-relay"),
+        };
+        let url = self.database_url.clone().or_else(|| std::env::var("HIVE_DATABASE_URL").ok());
+        Database::reach(url.as_deref().filter(|url| !url.trim().is_empty()), &data_dir, purpose).await
+    }
+}
+
+pub fn main() -> ExitCode {
+    let matches = Cli::command().get_matches();
+    let mut serve_options = serve::Options::augment_args(clap::Command::new("serve"));
+    let is_typed =
+        |option: &clap::Arg| matches.value_source(option.get_id().as_str()) == Some(ValueSource::CommandLine);
+    if matches.subcommand().is_some() && serve_options.get_arguments().any(is_typed) {
+        serve_options.error(ErrorKind::ArgumentConflict, "the options of `serve` go after the word `serve`").exit();
+    }
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    telemetry::start_logs(cli.common.log_format, &cli.common.log);
+    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| runtime.block_on(run(cli)));
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("hive-relay: {}", terminal::harmless(&format!("{error:#}")));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(Cli { command, serve, common }: Cli) -> anyhow::Result<()> {
+    match command.unwrap_or(Command::Serve(serve)) {
+        Command::Serve(options) => serve::run(&common, options).await,
+        Command::Health(options) => serve::probe(&options).await,
+        Command::Admin(command) => {
+            with_database(&common, Purpose::Command, async |database| {
+                admin::run(&common, &database.open().await?, command).await
+            })
+            .await
+        }
+        Command::Backup { file } => {
+            with_database(&common, Purpose::Command, async |database| backup::dump(database, &file).await).await
+        }
+        Command::Restore { file } => {
+            with_database(&common, Purpose::Restore, async |database| backup::restore(database, &file).await).await
+        }
+    }
+}
+
+async fn with_database(
+    common: &Common,
+    purpose: Purpose,
+    work: impl AsyncFnOnce(&Database) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let database = common.database(purpose).await?;
+    let outcome = work(&database).await;
+    database.close().await;
+    outcome
+}
+
+/// `println!` panics if the reader has gone.
+fn say(text: &str) -> std::io::Result<()> {
+    writeln!(std::io::stdout(), "{text}")
+}

@@ -1,0 +1,175 @@
+//! `hive-relay serve`.
+
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, ensure};
+use clap::{Args, builder::BoolishValueParser};
+use hive_protocol::{admin::NewInvite, time::parse_duration};
+use sqlx::PgPool;
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{Common, say};
+use crate::{
+    access::{Gate, Sightings, audit::Actor, invites, keys},
+    app::{Limits, Relay, Settings},
+    database::{Database, Purpose},
+    http::{self, tls},
+    log::Hub,
+    rulings::Rulings,
+    signals, telemetry, upkeep,
+};
+
+const FIRST_VAULT: &str = "default";
+const FIRST_INVITE_USES: u32 = 5;
+
+#[derive(Args)]
+pub struct Options {
+    /// The address to listen on
+    #[arg(long, env = "HIVE_LISTEN", default_value = "127.0.0.1:7878", value_name = "ADDRESS")]
+    listen: String,
+    /// How long entries are kept
+    #[arg(long, env = "HIVE_RETENTION", default_value = "90d", value_parser = parse_duration, value_name = "DURATION")]
+    retention: Duration,
+    /// Entries a second per machine; 0 is off
+    #[arg(long, env = "HIVE_RATE_LIMIT", default_value_t = 5_000, value_name = "N")]
+    rate_limit: u32,
+    /// Serve https with the relay's own certificate, whose fingerprint travels in invites
+    #[arg(long, env = "HIVE_TLS_SELF_SIGNED", value_parser = BoolishValueParser::new())]
+    tls_self_signed: bool,
+    /// Serve https with this PEM certificate chain instead
+    #[arg(long, env = "HIVE_TLS_CERT", requires = "tls_key", value_name = "FILE")]
+    tls_cert: Option<PathBuf>,
+    /// The PEM private key of --tls-cert
+    #[arg(long, env = "HIVE_TLS_KEY", requires = "tls_cert", value_name = "FILE")]
+    tls_key: Option<PathBuf>,
+    /// Take clients' addresses from X-Forwarded-For
+    #[arg(long, env = "HIVE_BEHIND_PROXY", value_parser = BoolishValueParser::new())]
+    behind_proxy: bool,
+}
+
+pub async fn run(common: &Common, options: Options) -> anyhow::Result<()> {
+    ensure!(
+        options.retention >= Duration::from_secs(1),
+        "--retention would remove entries at once; to keep them for ever, pass 100y"
+    );
+    let shutdown = on_signal()?;
+    // Bound first, so that a taken port is reported before a database is created.
+    let listener = TcpListener::bind(&options.listen).await;
+    let listener = listener
+        .with_context(|| format!("cannot listen on {}; choose another address with --listen", options.listen))?;
+    let Some(database) = shutdown.run_until_cancelled(common.database(Purpose::Serve)).await.transpose()? else {
+        return Ok(());
+    };
+    let served = serve(common, options, listener, &database, shutdown).await;
+    database.close().await;
+    served
+}
+
+async fn serve(
+    common: &Common,
+    options: Options,
+    listener: TcpListener,
+    database: &Database,
+    shutdown: CancellationToken,
+) -> anyhow::Result<()> {
+    let pool = database.open().await?;
+    let tls = match options.tls_cert.as_ref().zip(options.tls_key.as_ref()) {
+        Some((certificate, key)) => Some(tls::from_files(certificate, key)?),
+        None if options.tls_self_signed => Some(tls::self_signed(&pool).await?),
+        None => None,
+    };
+    let first_start = keys::ensure_key(&pool).await?;
+    let (address, scheme) = (listener.local_addr()?, if tls.is_some() { "https" } else { "http" });
+    let public_url =
+        common.public_url.as_ref().map_or_else(|| format!("{scheme}://{}", reachable(address)), |url| url.to_string());
+    let id = sqlx::query_scalar("update relay set public_url = $1, pin_certificate = $2 returning id")
+        .bind(public_url)
+        .bind(options.tls_self_signed && options.tls_cert.is_none())
+        .fetch_one(&pool)
+        .await?;
+
+    let settings =
+        Settings { retention: options.retention, rate_limit: options.rate_limit, behind_proxy: options.behind_proxy };
+    let app = Arc::new(Relay {
+        id,
+        gate: Gate::new(pool.clone()),
+        hub: Hub::new(pool.clone(), &Rulings),
+        sightings: Sightings::default(),
+        limits: Limits::new(&settings),
+        metrics: telemetry::start_metrics()?,
+        shutdown: shutdown.clone(),
+        settings,
+        pool,
+    });
+    let background = [tokio::spawn(signals::run(app.clone())), tokio::spawn(upkeep::run(app.clone()))];
+    tracing::info!("listening on {scheme}://{address}");
+    if first_start && database.is_private() {
+        welcome(&app.pool).await?;
+    }
+    http::serve(listener, tls, http::router(app.clone()), shutdown).await;
+    background.iter().for_each(tokio::task::JoinHandle::abort);
+    tokio::time::timeout(Duration::from_secs(1), app.pool.close()).await.ok();
+    tracing::info!("stopped");
+    Ok(())
+}
+
+fn reachable(mut address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    address
+}
+
+async fn welcome(pool: &PgPool) -> anyhow::Result<()> {
+    let first = NewInvite {
+        vault: FIRST_VAULT.parse()?,
+        uses: Some(FIRST_INVITE_USES),
+        expires_seconds: None,
+        replace: None,
+        ephemeral_seconds: None,
+    };
+    let invite =
+        invites::create(pool, &Actor::relay(), &first, &invites::PublicAddress::load(pool, None).await?).await?;
+    let text = format!(
+        "\nTo join the vault \"{FIRST_VAULT}\", paste this in a checkout (it works {FIRST_INVITE_USES} times, for 24 hours):\n\n{}\n\n\
+         For another vault or more machines: hive-relay invite --vault NAME\n",
+        invite.command
+    );
+    say(&text).ok();
+    Ok(())
+}
+
+fn on_signal() -> anyhow::Result<CancellationToken> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let shutdown = CancellationToken::new();
+    let trigger = shutdown.clone();
+    tokio::spawn(async move {
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+        trigger.cancel();
+    });
+    Ok(shutdown)
+}
+
+/// Asks the relay that these options describe whether it is ready.
+pub async fn probe(options: &Options) -> anyhow::Result<()> {
+    let address = tokio::net::lookup_host(&options.listen).await?.next().context("--listen names no address")?;
+    let scheme = if options.tls_self_signed || options.tls_cert.is_some() { "https" } else { "http" };
+    // The probe sends nothing secret and stays on this machine, so any certificate will do.
+    let client = reqwest::Client::builder()
+        .no_proxy()
+        .tls_danger_accept_invalid_certs(true)
+        .timeout(Duration::from_secs(5))
+        .build()?;
+    let answer = client.get(format!("{scheme}://{}/readyz", reachable(address))).send().await;
+    answer.and_then(reqwest::Response::error_for_status).context("the relay is not ready; its log says why")?;
+    Ok(())
+}

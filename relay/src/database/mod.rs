@@ -1,0 +1,134 @@
+//! Reaching Postgres, whether the operator's or the relay's own.
+
+pub mod backup;
+mod binaries;
+mod json;
+mod private;
+
+use std::{
+    path::Path,
+    str::FromStr,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, bail};
+use sqlx::{
+    ConnectOptions, Connection, PgPool,
+    migrate::MigrateError,
+    postgres::{PgConnectOptions, PgPoolOptions},
+};
+
+pub use self::json::FetchJson;
+use self::private::PrivatePostgres;
+
+const CONNECTIONS: u32 = 16;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, sqlx::Type, serde::Deserialize)]
+#[sqlx(transparent)]
+pub struct VaultId(pub i32);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// Waits for a database that is still starting, and owns the private one.
+    Serve,
+    /// Uses the private database of a running relay, or else starts it for as long as it takes.
+    Command,
+    /// As `Command`, and creates the private database if there is none.
+    Restore,
+}
+
+pub struct Database {
+    options: PgConnectOptions,
+    url: String,
+    private: Option<PrivatePostgres>,
+}
+
+impl Database {
+    pub async fn reach(url: Option<&str>, data_dir: &Path, purpose: Purpose) -> anyhow::Result<Self> {
+        let (options, url, private) = match url {
+            Some(url) => {
+                let options = PgConnectOptions::from_str(url.trim()).context(
+                    "the database URL is not valid; write it as postgres://USER:PASSWORD@HOST:5432/DATABASE",
+                )?;
+                (options, url.trim().to_owned(), None)
+            }
+            None => {
+                let private = PrivatePostgres::start_unless_running(data_dir, purpose).await?;
+                let (options, url) = private::address(data_dir)?;
+                (options, url, private)
+            }
+        };
+        let database = Self { options: options.disable_statement_logging(), url, private };
+        let patience = Duration::from_secs(if purpose == Purpose::Serve { 30 } else { 3 });
+        database.wait_until_up(patience).await?;
+        Ok(database)
+    }
+
+    async fn wait_until_up(&self, patience: Duration) -> anyhow::Result<()> {
+        let deadline = Instant::now() + patience;
+        let mut told = false;
+        loop {
+            let attempt = tokio::time::timeout(patience, self.options.connect()).await;
+            let error = match attempt.unwrap_or(Err(sqlx::Error::Io(std::io::ErrorKind::TimedOut.into()))) {
+                Ok(connection) => return Ok(connection.close().await?),
+                Err(error) => error,
+            };
+            let starting = error.as_database_error().is_none_or(|refusal| refusal.code().as_deref() == Some("57P03"));
+            if !starting || Instant::now() > deadline {
+                bail!(
+                    "cannot connect to Postgres at {}: {error}; check that it is running, and check --database-url",
+                    self.options.get_host()
+                );
+            }
+            if !std::mem::replace(&mut told, true) {
+                tracing::warn!(%error, "waiting for Postgres");
+            }
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+
+    pub fn is_private(&self) -> bool {
+        self.private.is_some()
+    }
+
+    /// Connects, and brings the schema up to date.
+    pub async fn open(&self) -> anyhow::Result<PgPool> {
+        let mut connection = self.options.connect().await?;
+        match sqlx::migrate!().run(&mut connection).await {
+            Err(MigrateError::VersionMissing(version)) => bail!(
+                "the database was written by a newer hive-relay (it has migration {version}); upgrade this relay. Nothing was changed"
+            ),
+            other => other.context(
+                "cannot migrate the database; the relay needs Postgres 14 or later and the right to create tables",
+            )?,
+        }
+        connection.close().await?;
+        Ok(PgPoolOptions::new()
+            .max_connections(CONNECTIONS)
+            .acquire_timeout(Duration::from_secs(3))
+            // A ping before every use would double the round trips of an append.
+            .test_before_acquire(false)
+            .before_acquire(|connection, seen| {
+                Box::pin(async move { Ok(seen.idle_for < Duration::from_secs(1) || connection.ping().await.is_ok()) })
+            })
+            .after_connect(|connection, _| {
+                Box::pin(async move { sqlx::raw_sql(SESSION_SETTINGS).execute(connection).await.map(drop) })
+            })
+            .connect_lazy_with(self.options.clone()))
+    }
+
+    /// Stops the private database, if this process started it.
+    pub async fn close(self) {
+        if let Some(private) = self.private {
+            private.stop().await;
+        }
+    }
+}
+
+/// Acknowledged means committed, whatever the server's default; a frozen relay gives up its locks;
+/// and no query here is long enough to repay compiling it.
+const SESSION_SETTINGS: &str = "
+    select set_config('synchronous_commit', 'on', false) where current_setting('synchronous_commit') <> 'remote_apply';
+    set idle_in_transaction_session_timeout = '15s';
+    set statement_timeout = '60s';
+    set jit = off";

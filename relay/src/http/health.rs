@@ -1,0 +1,33 @@
+//! Routes for load balancers and `hive doctor`.
+
+use std::time::Duration;
+
+use axum::{Json, extract::State};
+use hive_protocol::enrolment::Health;
+
+use crate::{
+    app::App,
+    error::{Error, Result},
+};
+
+/// The process is up.
+#[utoipa::path(get, path = "/healthz", tag = "operations", security(()), responses((status = 200, description = "Up", body = Health)))]
+pub async fn show_health(State(app): State<App>) -> Json<Health> {
+    Json(Health {
+        status: "ok".into(),
+        version: env!("CARGO_PKG_VERSION").into(),
+        relay_id: app.id,
+        now: chrono::Utc::now(),
+    })
+}
+
+/// The relay can reach its database and is not shutting down.
+#[utoipa::path(get, path = "/readyz", tag = "operations", security(()), responses((status = 200, description = "Ready", body = Health)))]
+pub async fn show_readiness(State(app): State<App>) -> Result<Json<Health>> {
+    if app.shutdown.is_cancelled() {
+        return Err(Error::busy("The relay is shutting down"));
+    }
+    let ping = tokio::time::timeout(Duration::from_secs(4), sqlx::query("select 1").execute(&app.pool));
+    ping.await.map_err(|_| Error::busy("The database does not answer"))??;
+    Ok(show_health(State(app)).await)
+}

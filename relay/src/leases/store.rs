@@ -1,0 +1,103 @@
+//! The leases' SQL.
+
+use chrono::{DateTime, Utc};
+use hive_protocol::{
+    friction::CLAIM_EXPIRED,
+    lease::{Lease, Resource},
+    limits,
+    time::hour_of,
+};
+use sqlx::{PgExecutor, PgPool};
+use uuid::Uuid;
+
+use crate::{
+    database::{FetchJson, VaultId},
+    error::Result,
+    friction,
+    log::Ledger,
+};
+
+/// Expired ones included.
+pub async fn all(database: impl PgExecutor<'_>, vault: VaultId) -> Result<Vec<Lease>> {
+    let query = "select to_jsonb(l) || jsonb_build_object('machine', name) from leases l join machines on id = machine_id where vault_id = $1 order by resource";
+    sqlx::query(query).bind(vault).all(database).await
+}
+
+/// The leases in force. Those that have run out are removed and counted.
+pub async fn current(ledger: &mut Ledger) -> Result<Vec<Lease>> {
+    let (vault, now) = (ledger.vault.id, ledger.now);
+    let (expired, current) =
+        all(ledger.connection(), vault).await?.into_iter().partition::<Vec<_>, _>(|lease| lease.expires_at <= now);
+    for lease in expired {
+        remove(ledger, &lease.resource).await?;
+        friction::observe(
+            ledger.connection(),
+            vault,
+            &lease.holder(),
+            lease.role.as_ref(),
+            CLAIM_EXPIRED,
+            lease.expires_at,
+        )
+        .await?;
+    }
+    Ok(current)
+}
+
+/// Never below the clock in microseconds, so tokens keep rising after a restore has lost the counter.
+pub async fn next_token(ledger: &mut Ledger) -> Result<u64> {
+    let query = "insert into lease_tokens values ($1, $2) on conflict (vault_id) do update set last = greatest(lease_tokens.last + 1, $2) returning last";
+    let token: i64 = sqlx::query_scalar(query)
+        .bind(ledger.vault.id)
+        .bind(ledger.now.timestamp_micros())
+        .fetch_one(ledger.connection())
+        .await?;
+    Ok(token.unsigned_abs())
+}
+
+pub async fn save(ledger: &mut Ledger, machine_id: Uuid, lease: &Lease) -> Result<()> {
+    sqlx::query(
+        "insert into leases values ($1, $2, $3, $4, $5, $6, $7)
+         on conflict (vault_id, resource) do update set machine_id = $3, worker = $4, role = $5, token = $6, expires_at = $7",
+    )
+    .bind(ledger.vault.id)
+    .bind(lease.resource.as_str())
+    .bind(machine_id)
+    .bind(lease.worker.as_str())
+    .bind(lease.role.as_ref().map(|role| role.as_str()))
+    .bind(lease.token.cast_signed())
+    .bind(lease.expires_at)
+    .execute(ledger.connection())
+    .await?;
+    Ok(())
+}
+
+pub async fn extend(ledger: &mut Ledger, resource: &Resource, until: DateTime<Utc>) -> Result<()> {
+    let query = sqlx::query("update leases set expires_at = $3 where vault_id = $1 and resource = $2");
+    query.bind(ledger.vault.id).bind(resource.as_str()).bind(until).execute(ledger.connection()).await?;
+    Ok(())
+}
+
+pub async fn remove(ledger: &mut Ledger, resource: &Resource) -> Result<()> {
+    let query = sqlx::query("delete from leases where vault_id = $1 and resource = $2");
+    query.bind(ledger.vault.id).bind(resource.as_str()).execute(ledger.connection()).await?;
+    Ok(())
+}
+
+/// Counted under the lease that was in the way, which is the one to split or release sooner.
+pub async fn count_refusal(ledger: &mut Ledger, held: &Resource) -> Result<()> {
+    sqlx::query("insert into lease_refusals values ($1, $2, $3, 1) on conflict (vault_id, hour, resource) do update set count = lease_refusals.count + 1")
+        .bind(ledger.vault.id)
+        .bind(hour_of(ledger.now))
+        .bind(held.as_str())
+        .execute(ledger.connection())
+        .await?;
+    Ok(())
+}
+
+pub async fn prune_refusals(pool: &PgPool) -> Result<()> {
+    sqlx::query("delete from lease_refusals where hour < now() - $1 * interval '1 day'")
+        .bind(limits::FRICTION_KEPT_DAYS)
+        .execute(pool)
+        .await?;
+    Ok(())
+}

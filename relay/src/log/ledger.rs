@@ -1,0 +1,73 @@
+//! A transaction that holds a vault's turn to write, for appends that must look before they store.
+
+use chrono::{DateTime, Utc};
+use hive_protocol::{entry::NewEntry, names::MachineName};
+use sqlx::{PgConnection, Postgres, Transaction};
+use uuid::Uuid;
+
+use super::{Hub, cursor::Cursor, row::Draft, store};
+use crate::{
+    access::{MachineRef, VaultRef},
+    error::{Error, Result},
+};
+
+pub struct Ledger {
+    pub vault: VaultRef,
+    /// The database's clock when the turn began.
+    pub now: DateTime<Utc>,
+    transaction: Transaction<'static, Postgres>,
+    head: Cursor,
+    drafts: Vec<Draft>,
+}
+
+impl Ledger {
+    pub async fn open(hub: &Hub, vault: &VaultRef) -> Result<Self> {
+        let mut transaction = hub.pool.begin().await?;
+        let (seq, mark, now) =
+            sqlx::query_as("select head_seq, head_mark, clock_timestamp() from (select * from logs where vault_id = $1 for no key update) log")
+                .bind(vault.id)
+                .fetch_one(&mut *transaction)
+                .await?;
+        Ok(Self { vault: vault.clone(), now, transaction, head: Cursor { seq, mark }, drafts: Vec::new() })
+    }
+
+    pub fn connection(&mut self) -> &mut PgConnection {
+        &mut self.transaction
+    }
+
+    pub fn next_seq(&self) -> i64 {
+        self.head.seq + self.drafts.len() as i64 + 1
+    }
+
+    /// Returns the entry's `seq`. The caller has checked that its id is new.
+    pub(super) fn push(&mut self, draft: Draft) -> i64 {
+        let seq = self.next_seq();
+        self.drafts.push(draft);
+        seq
+    }
+
+    /// Appends an entry written by Hive itself, unless its key has been used. Returns its id.
+    pub async fn announce(&mut self, entry: &NewEntry) -> Result<Uuid> {
+        let draft = Draft::new(&self.vault.name, &MachineRef { id: Uuid::nil(), name: MachineName::hive() }, entry)?;
+        let id = draft.id;
+        if self.drafts.iter().all(|other| other.id != id)
+            && store::find(&mut *self.transaction, self.vault.id, &[id]).await?.is_empty()
+        {
+            self.push(draft);
+        }
+        Ok(id)
+    }
+
+    /// Commits, wakes the readers, and returns the new head.
+    pub async fn commit(mut self, hub: &Hub) -> Result<Cursor> {
+        if self.drafts.is_empty() {
+            self.transaction.commit().await?;
+            return Ok(self.head);
+        }
+        let (mark, drafts) = (rand::random(), self.drafts.iter().collect::<Vec<_>>());
+        let stored_at = store::insert(&mut *self.transaction, self.vault.id, self.head, mark, &drafts, &[]).await?;
+        let stored_at = stored_at.ok_or_else(|| Error::internal("an append was refused while its vault was locked"))?;
+        self.transaction.commit().await?;
+        Ok(hub.committed(self.vault.id, store::numbered(self.head, mark, stored_at, self.drafts)))
+    }
+}

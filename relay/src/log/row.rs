@@ -1,0 +1,101 @@
+//! An entry on its way into the database, and on its way out.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use hive_protocol::{
+    entry::{NewEntry, entry_id},
+    names::{MachineName, VaultName},
+};
+use serde::Serialize;
+use uuid::Uuid;
+
+use super::cursor::Cursor;
+use crate::{access::MachineRef, error::Result};
+
+/// What is stored of an entry, less what the commit decides.
+#[derive(Clone, sqlx::FromRow)]
+pub struct Draft {
+    pub id: Uuid,
+    pub machine_id: Uuid,
+    pub private_to: Option<Uuid>,
+    pub ttl_seconds: i32,
+    pub payload: Vec<u8>,
+}
+
+impl Draft {
+    pub fn new(vault: &VaultName, sender: &MachineRef, entry: &NewEntry) -> Result<Self> {
+        #[derive(Serialize)]
+        struct Payload<'a> {
+            machine: &'a MachineName,
+            #[serde(flatten)]
+            entry: &'a NewEntry,
+        }
+        let mut payload = Vec::with_capacity(entry.body.len() + 256);
+        serde_json::to_writer(&mut payload, &Payload { machine: &sender.name, entry })?;
+        Ok(Self {
+            id: entry_id(vault, sender.id, &entry.worker, &entry.key),
+            machine_id: sender.id,
+            // Visible to the sender alone until its recipient has been looked up.
+            private_to: entry.is_private().then_some(sender.id),
+            ttl_seconds: i32::try_from(entry.lifetime_seconds()).unwrap_or(i32::MAX),
+            payload,
+        })
+    }
+}
+
+#[derive(sqlx::FromRow)]
+pub struct Row {
+    pub seq: i64,
+    pub mark: i64,
+    pub stored_at: DateTime<Utc>,
+    #[sqlx(flatten)]
+    pub draft: Draft,
+}
+
+impl Row {
+    pub fn cursor(&self) -> Cursor {
+        Cursor { seq: self.seq, mark: self.mark }
+    }
+
+    /// `machine` is `None` for script and admin tokens, which see no private entry.
+    pub fn is_visible_to(&self, machine: Option<Uuid>) -> bool {
+        self.draft
+            .private_to
+            .is_none_or(|recipient| machine == Some(recipient) || machine == Some(self.draft.machine_id))
+    }
+
+    /// Writes the wire form by splicing the stored JSON, so that reading never parses a body.
+    pub fn write_json(&self, out: &mut Vec<u8>) -> Result<()> {
+        #[derive(Serialize)]
+        struct Columns {
+            id: Uuid,
+            seq: i64,
+            machine_id: Uuid,
+            stored_at: DateTime<Utc>,
+            expires_at: DateTime<Utc>,
+        }
+        let Draft { id, machine_id, ttl_seconds, ref payload, .. } = self.draft;
+        let expires_at = self.stored_at + TimeDelta::seconds(ttl_seconds.into());
+        serde_json::to_writer(
+            &mut *out,
+            &Columns { id, seq: self.seq, machine_id, stored_at: self.stored_at, expires_at },
+        )?;
+        out.pop();
+        out.push(b',');
+        out.extend_from_slice(payload.get(1..).unwrap_or_default());
+        Ok(())
+    }
+}
+
+/// Consecutive rows, private ones included.
+pub struct Slice {
+    pub after: Cursor,
+    pub rows: Vec<Arc<Row>>,
+}
+
+impl Slice {
+    pub fn end(&self) -> Cursor {
+        self.rows.last().map_or(self.after, |row| row.cursor())
+    }
+}

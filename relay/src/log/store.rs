@@ -1,0 +1,175 @@
+//! The log's SQL.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use hive_protocol::{limits, problem::Code};
+use sqlx::{PgConnection, PgExecutor, PgPool};
+use uuid::Uuid;
+
+use super::{
+    cursor::{Cursor, Extent},
+    row::{Draft, Row, Slice},
+};
+use crate::{
+    database::VaultId,
+    error::{Error, Result},
+};
+
+/// Payload bytes in a page. The rest of the limit is room for the columns and one last large entry.
+pub const PAGE_PAYLOAD_BYTES: usize = limits::BATCH_BYTES / 2;
+
+/// Appends in one statement, if the log still ends at `after` and holds every witness.
+///
+/// Returns when the rows were stored, or `None` if a condition failed or an id is already there.
+/// Updating the vault's row first makes writers take turns until they commit, which is what keeps
+/// `seq` gapless and in commit order.
+pub async fn insert(
+    database: impl PgExecutor<'_>,
+    vault: VaultId,
+    after: Cursor,
+    mark: i64,
+    drafts: &[&Draft],
+    witnesses: &[Cursor],
+) -> Result<Option<DateTime<Utc>>> {
+    let inserted = sqlx::query_scalar(
+        "with log as (
+             update logs set head_seq = head_seq + cardinality($5::uuid[]), head_mark = $4,
+                             head_stored_at = greatest(head_stored_at, clock_timestamp())
+             where vault_id = $1 and head_seq = $2 and head_mark = $3
+               and not exists (select from unnest($10::bigint[], $11::bigint[]) w (seq, mark)
+                               where w.mark is distinct from (select mark from entries where vault_id = $1 and seq = w.seq))
+             returning head_stored_at
+         ), inserted as (
+             insert into entries (vault_id, seq, mark, stored_at, id, machine_id, private_to, ttl_seconds, payload)
+             select $1, $2 + n, $4, head_stored_at, id, machine_id, private_to, ttl_seconds, payload
+             from log, unnest($5, $6::uuid[], $7::uuid[], $8::integer[], $9::bytea[])
+                 with ordinality d (id, machine_id, private_to, ttl_seconds, payload, n)
+         )
+         select head_stored_at from log",
+    )
+    .bind(vault)
+    .bind(after.seq)
+    .bind(after.mark)
+    .bind(mark)
+    .bind(column(drafts, |draft| draft.id))
+    .bind(column(drafts, |draft| draft.machine_id))
+    .bind(column(drafts, |draft| draft.private_to))
+    .bind(column(drafts, |draft| draft.ttl_seconds))
+    .bind(column(drafts, |draft| draft.payload.as_slice()))
+    .bind(column(witnesses, |witness| witness.seq))
+    .bind(column(witnesses, |witness| witness.mark))
+    .fetch_optional(database)
+    .await;
+    match inserted {
+        Err(sqlx::Error::Database(refusal)) if refusal.is_unique_violation() => Ok(None),
+        other => Ok(other?),
+    }
+}
+
+fn column<'a, T, U>(items: &'a [T], field: impl Fn(&'a T) -> U) -> Vec<U> {
+    items.iter().map(field).collect()
+}
+
+/// Numbers drafts as [`insert`] did.
+pub fn numbered(after: Cursor, mark: i64, stored_at: DateTime<Utc>, drafts: impl IntoIterator<Item = Draft>) -> Slice {
+    let rows =
+        drafts.into_iter().zip(after.seq + 1..).map(|(draft, seq)| Arc::new(Row { seq, mark, stored_at, draft }));
+    Slice { after, rows: rows.collect() }
+}
+
+pub async fn extents(database: impl PgExecutor<'_>, vaults: &[VaultId]) -> Result<Vec<(VaultId, Extent)>> {
+    let rows: Vec<(VaultId, i64, i64, i64, i64)> = sqlx::query_as(
+        "select vault_id, pruned_seq, pruned_mark, head_seq, head_mark from logs where vault_id = any($1)",
+    )
+    .bind(column(vaults, |vault| vault.0))
+    .fetch_all(database)
+    .await?;
+    let extent = |(vault, pruned_seq, pruned_mark, seq, mark)| {
+        (vault, Extent { pruned: Cursor { seq: pruned_seq, mark: pruned_mark }, head: Cursor { seq, mark } })
+    };
+    Ok(rows.into_iter().map(extent).collect())
+}
+
+pub async fn extent(database: impl PgExecutor<'_>, vault: VaultId) -> Result<Extent> {
+    Ok(extents(database, &[vault]).await?.pop().ok_or(Code::UnknownVault)?.1)
+}
+
+/// The cursor at `seq`, or the error that reading from there deserves.
+pub async fn cursor_at(connection: &mut PgConnection, vault: VaultId, seq: i64) -> Result<Cursor> {
+    let (mark, pruned_seq): (Option<i64>, i64) = sqlx::query_as(
+        "select case pruned_seq when $2 then pruned_mark else (select mark from entries where vault_id = $1 and seq = $2) end, pruned_seq
+         from logs where vault_id = $1",
+    )
+    .bind(vault)
+    .bind(seq)
+    .fetch_one(connection)
+    .await?;
+    match mark {
+        Some(mark) => Ok(Cursor { seq, mark }),
+        None if seq < pruned_seq => {
+            let mut error =
+                Error::new(Code::CursorPruned, format!("Retention has removed entries {} to {pruned_seq}", seq + 1));
+            error.problem.oldest = Some(pruned_seq.unsigned_abs() + 1);
+            Err(error)
+        }
+        None => Err(Code::CursorDiverged.into()),
+    }
+}
+
+/// A witness that retention has passed can no longer be checked, and nothing before it can be missed.
+pub async fn check_witness(connection: &mut PgConnection, vault: VaultId, witness: Cursor) -> Result<()> {
+    match cursor_at(connection, vault, witness.seq).await {
+        Ok(found) if found != witness => Err(Code::CursorDiverged.into()),
+        Err(error) if error.code() != Code::CursorPruned => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// Up to `limit` rows that follow `after`.
+pub async fn read(pool: &PgPool, vault: VaultId, after: Cursor, limit: usize) -> Result<(Slice, Extent)> {
+    // One connection throughout: if the database fails over midway, the read fails too.
+    let mut connection = pool.acquire().await?;
+    let rows: Vec<Row> = sqlx::query_as(
+        "select * from (
+             select *, sum(octet_length(payload)) over (order by seq) - octet_length(payload) as bytes_before
+             from entries where vault_id = $1 and seq > $2 and seq <= $3
+         ) page where bytes_before < $4 order by seq",
+    )
+    .bind(vault)
+    .bind(after.seq)
+    .bind(after.seq.saturating_add(limit as i64))
+    .bind(PAGE_PAYLOAD_BYTES as i64)
+    .fetch_all(&mut *connection)
+    .await?;
+    // Checked afterwards, so that pruning during the read cannot leave an unnoticed gap.
+    if cursor_at(&mut connection, vault, after.seq).await? != after {
+        return Err(Code::CursorDiverged.into());
+    }
+    Ok((Slice { after, rows: rows.into_iter().map(Arc::new).collect() }, extent(&mut *connection, vault).await?))
+}
+
+pub async fn find(database: impl PgExecutor<'_>, vault: VaultId, ids: &[Uuid]) -> Result<Vec<Row>> {
+    // The lateral lookup keeps the planner from scanning a whole vault by its primary key.
+    let query = "select e.* from unnest($2::uuid[]) wanted (id), lateral (select * from entries where id = wanted.id limit 1) e where vault_id = $1";
+    Ok(sqlx::query_as(query).bind(vault).bind(ids).fetch_all(database).await?)
+}
+
+/// The last `seq` stored before `time`. Times never fall within a log, so bisection needs no index.
+pub async fn last_before(
+    connection: &mut PgConnection,
+    vault: VaultId,
+    extent: Extent,
+    time: DateTime<Utc>,
+) -> Result<i64> {
+    let (mut low, mut high) = (extent.pruned.seq, extent.head.seq);
+    while low < high {
+        let middle = high - (high - low) / 2;
+        let query = sqlx::query_scalar("select stored_at >= $3 from entries where vault_id = $1 and seq = $2");
+        match query.bind(vault).bind(middle).bind(time).fetch_optional(&mut *connection).await? {
+            Some(true) => high = middle - 1,
+            _ => low = middle,
+        }
+    }
+    Ok(low)
+}

@@ -1,0 +1,91 @@
+//! Notes are written as entries and kept here, where retention does not reach them.
+
+use axum::{Json, extract::State};
+use hive_protocol::{
+    limits,
+    note::{Note, NoteEdit, NotePage, Revision},
+    problem::{Code, Rejection},
+};
+use sqlx::types::Json as Document;
+
+use crate::{
+    access::Reader,
+    app::App,
+    database::FetchJson,
+    error::Result,
+    http::Query,
+    log::{Ledger, Proposal, Ruling, or_refuse},
+};
+
+const PAGE_NOTES: i64 = 200;
+const PAGE_BYTES: i64 = 1024 * 1024;
+
+pub async fn rule(ledger: &mut Ledger, proposal: &Proposal<'_>) -> Result<Ruling> {
+    let (vault, edit): (_, NoteEdit) = (ledger.vault.id, or_refuse!(proposal.entry.data_as()));
+    let stored = sqlx::query("select document from notes where vault_id = $1 and name = $2")
+        .bind(vault)
+        .bind(edit.name.as_str());
+    let before: Option<Note> = stored.optional(ledger.connection()).await?;
+    if !before.as_ref().is_some_and(Note::is_visible) {
+        let count =
+            sqlx::query_scalar::<_, i64>("select count(*) from notes where vault_id = $1 and visible").bind(vault);
+        if count.fetch_one(ledger.connection()).await? >= limits::NOTES_PER_VAULT {
+            return Ok(Err(Rejection::new(
+                Code::LimitReached,
+                format!("A vault holds at most {} notes", limits::NOTES_PER_VAULT),
+            )));
+        }
+    }
+    let revision = Revision {
+        id: proposal.id,
+        note_type: edit.note_type,
+        body: proposal.entry.body.clone(),
+        removed: edit.remove,
+        author: proposal.author.clone(),
+        written_at: ledger.now,
+    };
+    let note = or_refuse!(Note::edited(before, &edit, revision));
+    sqlx::query(
+        "insert into notes values ($1, $2, $3, $4, $5::json)
+         on conflict (vault_id, name) do update set seq = excluded.seq, visible = excluded.visible, document = excluded.document",
+    )
+    .bind(vault)
+    .bind(edit.name.as_str())
+    .bind(proposal.seq)
+    .bind(note.is_visible())
+    .bind(serde_json::to_string(&note)?)
+    .execute(ledger.connection())
+    .await?;
+    Ok(Ok(Vec::new()))
+}
+
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct NoteQuery {
+    /// Only notes changed after this `seq`.
+    after: Option<i64>,
+}
+
+/// List the notes. They are written by appending entries of kind `note`.
+#[utoipa::path(get, path = "/v1/vaults/{vault}/notes", tag = "notes", params(("vault" = String, Path), NoteQuery), responses((status = 200, description = "A page", body = NotePage)))]
+pub async fn list_notes(
+    State(app): State<App>,
+    reader: Reader,
+    Query(query): Query<NoteQuery>,
+) -> Result<Json<NotePage>> {
+    let after = query.after.unwrap_or(0).max(0);
+    let rows: Vec<(i64, Document<Note>)> = sqlx::query_as(
+        "select seq, document from (
+             select seq, document, sum(bytes) over (order by seq) - bytes as bytes_before
+             from notes, octet_length(document::text) bytes where vault_id = $1 and seq > $2 order by seq limit $3
+         ) page where bytes_before < $4 order by seq",
+    )
+    .bind(reader.vault.id)
+    .bind(after)
+    .bind(PAGE_NOTES)
+    .bind(PAGE_BYTES)
+    .fetch_all(&app.pool)
+    .await?;
+    let next = rows.last().map_or(after, |(seq, _)| *seq).unsigned_abs();
+    Ok(Json(NotePage { notes: rows.into_iter().map(|(_, note)| note.0).collect(), next }))
+}

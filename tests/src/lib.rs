@@ -1,0 +1,33 @@
+//! Starts real relays, databases and workstations for tests and benchmarks. Failures panic.
+
+mod api;
+mod bus;
+mod postgres;
+mod process;
+mod proxy;
+mod relay;
+mod wait;
+mod workstation;
+
+pub use self::{
+    api::{Answer, Api, Machine},
+    bus::{Agent, Bus},
+    postgres::sql,
+    process::{Daemon, Ran, Run, binary, scratch},
+    proxy::{Fault, Proxy},
+    relay::{Relay, RelayBuilder},
+    wait::{eventually, until},
+    workstation::{Workstation, git},
+};
+
+/// The vault that machines join unless a test names another.
+pub const VAULT: &str = "payments";
+
+/// One text field of each item in a JSON list.
+pub fn texts(list: &serde_json::Value, field: &str) -> Vec<String> {
+    let items = list.as_array().unwrap_or_else(|| panic!("not a list: {list}"));
+    items
+        .iter()
+        .map(|item| item[field].as_str().unwrap_or_else(|| panic!("no text in {field}: {item}")).to_owned())
+        .collect()
+}

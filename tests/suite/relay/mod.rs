@@ -1,0 +1,7 @@
+//! The relay, through its HTTP API and its commands.
+
+mod enrolment;
+mod friction;
+mod log;
+mod private_postgres;
+mod reading;

@@ -1,0 +1,1 @@
+//! Runs: competing changes, reviewed, checked and selected.
