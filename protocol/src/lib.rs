@@ -15,6 +15,7 @@ pub mod note;
 pub mod presence;
 pub mod problem;
 pub mod receipt;
+pub mod run;
 pub mod terminal;
 pub mod time;
 

@@ -10,14 +10,14 @@ use crate::{
     error::Result,
     handoffs,
     log::{Ledger, Proposal, Rules, Ruling},
-    notes,
+    notes, runs,
 };
 
 pub struct Rulings;
 
 impl Rules for Rulings {
     fn govern(&self, kind: &Kind) -> bool {
-        matches!(kind.as_str(), Kind::NOTE | Kind::HANDOFF)
+        matches!(kind.as_str(), Kind::NOTE | Kind::HANDOFF | Kind::RUN)
     }
 
     fn rule<'a>(&self, ledger: &'a mut Ledger, proposal: Proposal<'a>) -> BoxFuture<'a, Result<Ruling>> {
@@ -32,6 +32,7 @@ impl Rules for Rulings {
             match kind.as_str() {
                 Kind::NOTE => notes::rule(ledger, &proposal).await,
                 Kind::HANDOFF => handoffs::rule(ledger, &proposal).await,
+                Kind::RUN => runs::rule(ledger, &proposal).await,
                 _ => Ok(Ok(Vec::new())),
             }
         })

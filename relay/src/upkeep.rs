@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::{access, app::App, error::Result, friction, handoffs, leases, log};
+use crate::{access, app::App, error::Result, friction, handoffs, leases, log, runs};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -16,10 +16,12 @@ pub async fn run(app: App) {
         }),
         every(SECOND, "deadlines", || async {
             handoffs::return_overdue(&app).await?;
-            leases::expire_overdue(&app).await
+            leases::expire_overdue(&app).await?;
+            runs::pass_deadlines(&app).await
         }),
         every(retention_period, "retention", || async {
             handoffs::prune(&app.pool, app.settings.retention).await?;
+            runs::prune(&app.pool, app.settings.retention).await?;
             log::retention::prune(&app.pool, app.settings.retention).await
         }),
         every(3_600 * SECOND, "friction retention", || async {

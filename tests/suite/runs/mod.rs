@@ -1,1 +1,1 @@
-//! Runs: competing changes, reviewed, checked and selected.
+mod rulings;

@@ -1,0 +1,137 @@
+//! Rules on a run's steps as they are appended, and writes the steps that time takes.
+
+use hive_protocol::{
+    address::Author,
+    entry::NewEntry,
+    friction::{CHECK_REPEATED, RUN_REVISION},
+    names::{Key, Kind, MachineName},
+    problem::{Code, Rejection},
+    run::{OPEN_RUNS_PER_VAULT, Run, RunRecord, RunStep, StepData},
+};
+use uuid::Uuid;
+
+use super::{bundles, store};
+use crate::{
+    access::{VaultRef, vaults},
+    app::App,
+    database::FetchJson,
+    error::{Error, Result},
+    friction,
+    log::{Ledger, Proposal, Ruling, or_refuse},
+};
+
+pub async fn rule(ledger: &mut Ledger, proposal: &Proposal<'_>) -> Result<Ruling> {
+    let record = RunRecord {
+        id: proposal.id,
+        seq: proposal.seq.unsigned_abs(),
+        at: ledger.now,
+        by: proposal.author.clone(),
+        role: proposal.entry.declared_role(),
+        body: proposal.entry.body.clone(),
+        data: or_refuse!(proposal.entry.data_as()),
+    };
+    let vault = ledger.vault.id;
+    let journal = store::journal(ledger.connection(), vault, record.data.run.unwrap_or(record.id)).await?;
+    let holds = |id: Uuid| journal.iter().any(|earlier| earlier.id == id);
+    if holds(record.id) {
+        return Ok(Err(Rejection::new(Code::KeyConflict, "That key already made a step of this run")));
+    }
+    if record.data.after.is_some_and(|after| !holds(after)) {
+        return Ok(Err(Rejection::new(Code::OutOfTurn, "The run does not have the step that this one comes after")));
+    }
+    let (said, run) = match record.data.run {
+        None => (Vec::new(), or_refuse!(open(ledger, &record).await?)),
+        Some(_) => {
+            let before = or_refuse!(Run::replay(&journal));
+            (before.messages(), or_refuse!(before.advance(&record)))
+        }
+    };
+    if let RunStep::Submit { bundle, .. } = &record.data.step
+        && !bundles::claim(ledger, run.id, bundle, proposal.machine_id).await?
+    {
+        return Ok(Err(Rejection::new(Code::OutOfTurn, "This machine has not uploaded that bundle to the run")));
+    }
+    store::save(ledger, &run, &record).await?;
+    if let Some(signal) = rework(&run, &record.data.step) {
+        friction::observe(ledger.connection(), vault, &record.by, record.role.as_ref(), signal, record.at).await?;
+    }
+    Ok(Ok(news(&run, &said)))
+}
+
+async fn open(ledger: &mut Ledger, record: &RunRecord) -> Result<Result<Run, Rejection>> {
+    let (vault, run) = (ledger.vault.id, or_refuse!(Run::replay(std::slice::from_ref(record))));
+    let members = vaults::members(ledger.connection(), vault).await?;
+    if let Some(stranger) = run.terms.machines().find(|name| members.iter().all(|member| member.name != **name)) {
+        return Ok(Err(Rejection {
+            next_step: "`hive who` lists the vault's machines.".into(),
+            ..Rejection::new(Code::UnknownMachine, format!("The vault has no machine named {stranger}"))
+        }));
+    }
+    let open = sqlx::query_scalar::<_, i64>("select count(*) from runs where vault_id = $1 and open_until is not null");
+    if open.bind(vault).fetch_one(ledger.connection()).await? >= OPEN_RUNS_PER_VAULT {
+        return Ok(Err(Rejection::new(
+            Code::LimitReached,
+            format!("A vault has at most {OPEN_RUNS_PER_VAULT} open runs"),
+        )));
+    }
+    Ok(Ok(run))
+}
+
+/// The friction signal that a step amounts to, given the run after it.
+fn rework(run: &Run, step: &RunStep) -> Option<&'static str> {
+    match step {
+        RunStep::Submit { candidate, .. } => (run.candidate(candidate)?.submissions.len() > 1).then_some(RUN_REVISION),
+        RunStep::Check { candidate, .. } => {
+            (run.candidate(candidate)?.latest()?.checks.len() > 1).then_some(CHECK_REPEATED)
+        }
+        _ => None,
+    }
+}
+
+fn news(run: &Run, said: &[NewEntry]) -> Vec<NewEntry> {
+    run.messages().into_iter().filter(|message| !said.contains(message)).collect()
+}
+
+pub async fn pass_deadlines(app: &App) -> Result<()> {
+    let vaults = sqlx::query(
+        "select to_json(v) from vaults v where id in (select vault_id from runs where open_until <= now())",
+    );
+    for vault in vaults.all::<VaultRef>(&app.pool).await? {
+        let mut ledger = Ledger::open(&app.hub, &vault).await?;
+        let overdue = sqlx::query_scalar("select id from runs where vault_id = $1 and open_until <= $2");
+        let overdue: Vec<Uuid> = overdue.bind(vault.id).bind(ledger.now).fetch_all(ledger.connection()).await?;
+        for id in overdue {
+            let run = store::load(ledger.connection(), vault.id, id).await?;
+            end_phase(&mut ledger, run).await?;
+        }
+        ledger.commit(&app.hub).await?;
+    }
+    Ok(())
+}
+
+async fn end_phase(ledger: &mut Ledger, run: Run) -> Result<()> {
+    let phase = run.phase.as_str();
+    let data = StepData { run: Some(run.id), after: None, step: RunStep::Deadline { phase: run.phase } };
+    let key = Key::nearest(&format!("deadline:{}:{phase}", run.id));
+    let entry = NewEntry {
+        kind: Kind::known(Kind::RUN),
+        data: Some(serde_json::to_value(&data)?),
+        ..NewEntry::message(key, Run::clerk(), format!("The time for {phase} is up."))
+    };
+    let record = RunRecord {
+        seq: ledger.next_seq().unsigned_abs(),
+        id: ledger.announce(&entry).await?,
+        at: ledger.now,
+        by: Author { machine: MachineName::hive(), worker: entry.worker },
+        role: None,
+        body: entry.body,
+        data,
+    };
+    let said = run.messages();
+    let run = run.advance(&record).map_err(Error::internal)?;
+    store::save(ledger, &run, &record).await?;
+    for message in news(&run, &said) {
+        ledger.announce(&message).await?;
+    }
+    Ok(())
+}
