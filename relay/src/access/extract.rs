@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use axum::{
-    extract::{FromRequestParts, OptionalFromRequestParts, RawPathParams},
-    http::{header, request::Parts},
+    extract::{FromRequestParts, MatchedPath, OptionalFromRequestParts, RawPathParams},
+    http::{Method, header, request::Parts},
 };
 use hive_protocol::problem::Code;
 use tokio::sync::watch;
@@ -12,12 +12,16 @@ use uuid::Uuid;
 
 use super::{
     audit::Actor,
+    cookie,
     gate::{Grant, MachineRef, Rights, VaultRef},
 };
 use crate::{
     app::App,
     error::{Error, Result},
 };
+
+/// A session may not POST to these, since what they issue would outlast it.
+const ISSUING_ROUTES: [&str; 2] = ["/v1/sign-in-links", "/v1/admin/tokens"];
 
 /// Left on an admitted request, so that its body is charged to its caller.
 #[derive(Clone, Copy)]
@@ -44,16 +48,20 @@ pub struct Writer {
     pub machine: MachineRef,
 }
 
-fn token(parts: &Parts) -> Result<&str> {
-    let value = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-    let bearer =
-        value.and_then(|value| value.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+fn token<'a>(parts: &'a Parts, app: &App) -> Result<&'a str> {
+    let Some(value) = parts.headers.get(header::AUTHORIZATION) else { return cookie::token(parts, app.id) };
+    let bearer = value
+        .to_str()
+        .ok()
+        .and_then(|value| value.split_once(' '))
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
     Ok(bearer.ok_or(Code::Unauthenticated)?.1.trim())
 }
 
 fn admitted(parts: &mut Parts, app: &App, grant: &Grant) {
     parts.extensions.insert(CallerId(grant.id()));
-    if let Some(machine) = grant.machine() {
+    // An open browser tab must not make a stopped machine look alive, or keep an ephemeral one enrolled.
+    if let Some(machine) = grant.machine().filter(|_| grant.session.is_none()) {
         app.sightings.saw(machine.id);
     }
 }
@@ -61,7 +69,7 @@ fn admitted(parts: &mut Parts, app: &App, grant: &Grant) {
 async fn admit_to_vault(parts: &mut Parts, app: &App) -> Result<(Arc<Grant>, VaultRef)> {
     let parameters = RawPathParams::from_request_parts(parts, app).await.ok();
     let vault = parameters.iter().flatten().find(|(name, _)| *name == "vault").map_or("", |(_, value)| value);
-    let (grant, vault) = app.gate.admit_to(token(parts)?, vault).await?;
+    let (grant, vault) = app.gate.admit_to(token(parts, app)?, vault).await?;
     admitted(parts, app, &grant);
     Ok((grant, vault))
 }
@@ -71,7 +79,11 @@ impl FromRequestParts<App> for Caller {
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
         // Loaded afresh, because these routes list the caller's vaults or change its access.
-        let grant = app.gate.load(token(parts)?).await?;
+        let grant = app.gate.load(token(parts, app)?).await?;
+        let route = parts.extensions.get::<MatchedPath>().map_or("", MatchedPath::as_str);
+        if grant.session.is_some() && parts.method == Method::POST && ISSUING_ROUTES.contains(&route) {
+            return Err(Error::new(Code::Forbidden, "A dashboard session cannot make sign-in links or tokens"));
+        }
         admitted(parts, app, &grant);
         Ok(Self(grant))
     }
@@ -106,7 +118,7 @@ impl FromRequestParts<App> for Reader {
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
         let changes = app.gate.changes();
         let (grant, vault) = admit_to_vault(parts, app).await?;
-        Ok(Self { vault, grant, token: token(parts)?.to_owned(), changes })
+        Ok(Self { vault, grant, token: token(parts, app)?.to_owned(), changes })
     }
 }
 

@@ -16,7 +16,10 @@ use sqlx::PgPool;
 use tokio::sync::watch;
 use uuid::Uuid;
 
-use super::keys::{self, Subject};
+use super::{
+    keys::{self, Subject, Verified},
+    sessions,
+};
 use crate::{
     allowance::lock,
     database::{FetchJson, VaultId},
@@ -49,6 +52,8 @@ pub enum Rights {
 
 pub struct Grant {
     pub subject: Subject,
+    /// Set for a browser, which acts for the subject.
+    pub session: Option<Uuid>,
     pub rights: Rights,
     pub vaults: Vec<VaultRef>,
     pub expires_at: DateTime<Utc>,
@@ -57,8 +62,7 @@ pub struct Grant {
 
 impl Grant {
     pub fn id(&self) -> Uuid {
-        let (Subject::Machine { sub, .. } | Subject::Script { sub }) = self.subject;
-        sub
+        self.subject.id()
     }
 
     pub fn machine(&self) -> Option<&MachineRef> {
@@ -106,9 +110,12 @@ impl Gate {
 
     pub async fn load(&self, token: &str) -> Result<Arc<Grant>> {
         let epoch = *self.epoch.borrow();
-        let (subject, expires_at) = keys::verify(&self.pool, token).await?;
+        let Verified { subject, session, expires_at } = keys::verify(&self.pool, token).await?;
+        if let Some(session) = session {
+            sessions::require_open(&self.pool, session).await?;
+        }
         let (rights, vaults) = rights_of(&self.pool, subject).await?;
-        let grant = Arc::new(Grant { subject, rights, vaults, expires_at, loaded_at: Instant::now() });
+        let grant = Arc::new(Grant { subject, session, rights, vaults, expires_at, loaded_at: Instant::now() });
         let mut grants = lock(&self.grants);
         // Rights read before a revocation must not be remembered after it.
         if epoch == *self.epoch.borrow() && grants.len() < REMEMBERED_TOKENS {

@@ -21,10 +21,28 @@ pub enum Subject {
     Script { sub: Uuid },
 }
 
+impl Subject {
+    pub fn id(self) -> Uuid {
+        let (Self::Machine { sub, .. } | Self::Script { sub }) = self;
+        sub
+    }
+}
+
+/// What a genuine token says.
+pub struct Verified {
+    pub subject: Subject,
+    /// Set if the token is a browser's cookie.
+    pub session: Option<Uuid>,
+    /// When the token or its key stops being accepted.
+    pub expires_at: DateTime<Utc>,
+}
+
 #[derive(Serialize, Deserialize)]
 struct Claims {
     #[serde(flatten)]
     subject: Subject,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    sid: Option<Uuid>,
     iat: i64,
     exp: i64,
 }
@@ -43,18 +61,26 @@ fn new_key() -> [u8; 32] {
 }
 
 pub async fn sign(pool: &PgPool, subject: Subject, expires_at: DateTime<Utc>) -> Result<String> {
+    sign_for_session(pool, subject, None, expires_at).await
+}
+
+pub async fn sign_for_session(
+    pool: &PgPool,
+    subject: Subject,
+    sid: Option<Uuid>,
+    expires_at: DateTime<Utc>,
+) -> Result<String> {
     let (id, secret): (Uuid, Vec<u8>) =
         sqlx::query_as("select id, secret from signing_keys where accepted_until is null").fetch_one(pool).await?;
     let mut header = Header::new(Algorithm::HS256);
     header.kid = Some(id.to_string());
-    let claims = Claims { subject, iat: Utc::now().timestamp(), exp: expires_at.timestamp() };
+    let claims = Claims { subject, sid, iat: Utc::now().timestamp(), exp: expires_at.timestamp() };
     EncodingKey::from_secret(&secret)
         .and_then(|key| jsonwebtoken::encode(&header, &claims, &key))
         .map_err(Error::internal)
 }
 
-/// The token's subject, and when it or its key stops being accepted.
-pub async fn verify(pool: &PgPool, token: &str) -> Result<(Subject, DateTime<Utc>)> {
+pub async fn verify(pool: &PgPool, token: &str) -> Result<Verified> {
     let foreign =
         || Error::new(Code::Unauthenticated, "The token was not signed by this relay, or its key has been retired");
     let key_id = jsonwebtoken::decode_header(token)
@@ -77,10 +103,11 @@ pub async fn verify(pool: &PgPool, token: &str) -> Result<(Subject, DateTime<Utc
         Err(_) => return Err(foreign()),
     };
     let expires_at = DateTime::from_timestamp(claims.exp, 0).ok_or_else(foreign)?;
-    Ok((claims.subject, accepted_until.map_or(expires_at, |until| until.min(expires_at))))
+    let expires_at = accepted_until.map_or(expires_at, |until| until.min(expires_at));
+    Ok(Verified { subject: claims.subject, session: claims.sid, expires_at })
 }
 
-/// Connectors fetch new tokens unaided. Script tokens end with the grace period.
+/// Connectors fetch new tokens unaided. Script tokens and sessions end with the grace period.
 pub async fn rotate(pool: &PgPool, actor: &Actor, grace_seconds: Option<u32>) -> Result<()> {
     let grace_seconds = grace_seconds.unwrap_or(limits::MACHINE_TOKEN_SECONDS);
     let mut transaction = pool.begin().await?;
@@ -89,6 +116,7 @@ pub async fn rotate(pool: &PgPool, actor: &Actor, grace_seconds: Option<u32>) ->
     for table_update in [
         "update signing_keys set accepted_until = least(accepted_until, now() + $1 * interval '1 second')",
         "update script_tokens set expires_at = least(expires_at, now() + $1 * interval '1 second')",
+        "update sessions set expires_at = least(expires_at, now() + $1 * interval '1 second')",
     ] {
         sqlx::query(table_update).bind(i64::from(grace_seconds)).execute(&mut *transaction).await?;
     }

@@ -2,6 +2,7 @@
 
 mod admin_routes;
 pub mod audit;
+pub mod cookie;
 mod enrol;
 mod extract;
 mod gate;
@@ -10,6 +11,7 @@ pub mod keys;
 mod machine_routes;
 pub mod machines;
 pub mod script_tokens;
+pub mod sessions;
 mod sightings;
 pub mod vaults;
 
@@ -18,7 +20,7 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 pub use self::{
     extract::{Admin, Caller, CallerId, Reader, Writer},
-    gate::{Gate, MachineRef, VaultRef},
+    gate::{Gate, Grant, MachineRef, Rights, VaultRef},
     sightings::Sightings,
 };
 use crate::app::App;

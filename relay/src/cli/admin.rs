@@ -21,7 +21,8 @@ use crate::{
     access::{
         audit::{self, Actor},
         invites::{self, PublicAddress},
-        keys, machines, script_tokens, vaults,
+        keys::{self, Subject},
+        machines, script_tokens, sessions, vaults,
     },
     http::tls,
 };
@@ -59,6 +60,12 @@ pub enum Command {
         /// What it is for, shown by `tokens`
         #[arg(long)]
         label: Option<String>,
+    },
+    /// Print a link that signs a browser in to the dashboard as an admin, once
+    Dashboard {
+        /// Sign in to read only this vault instead
+        #[arg(long)]
+        vault: Option<VaultName>,
     },
     /// List the vaults
     Vaults,
@@ -122,6 +129,17 @@ pub async fn run(common: &Common, pool: &PgPool, command: Command) -> anyhow::Re
             )
             .await?;
             show(common, &issued, issued.token.clone())
+        }
+        Command::Dashboard { vault } => {
+            // The session acts for a token of its own, so that `tokens` lists it and `revoke-token` ends it.
+            let (expires_seconds, label) = (Some(sessions::LONGEST_SECONDS), Some("dashboard".into()));
+            let request = NewScriptToken { admin: vault.is_none(), vault, expires_seconds, label };
+            let maker = script_tokens::create(pool, actor, &request).await?;
+            let address = PublicAddress::load(pool, common.public_url.as_ref()).await?;
+            let link =
+                sessions::create_link(pool, actor, Subject::Script { sub: maker.id }, Some(maker.expires_at), &address)
+                    .await?;
+            show(common, &link, link.url.clone())
         }
         Command::Vaults => {
             let list = vaults::list(pool, None).await?;

@@ -1,0 +1,25 @@
+// The page's state lives in the address: #/vaults/VAULT/TAB?QUERY.
+
+export function current() {
+  const [path, ...query] = location.hash.slice(1).split("?");
+  const [section = "vaults", vault, tab = "friction"] = path.split("/").filter(Boolean);
+  return { section, vault, tab, query: new URLSearchParams(query.join("?")) };
+}
+
+export function toVault(vault, tab = "friction", query = {}) {
+  return withQuery(`#/vaults/${vault}/${tab}`, new URLSearchParams(query));
+}
+
+/** This page's address with some parameters changed. An empty value removes one. */
+export function changed(changes) {
+  const { query } = current();
+  for (const [name, value] of Object.entries(changes)) {
+    if (value) query.set(name, value);
+    else query.delete(name);
+  }
+  return withQuery(location.hash.split("?")[0], query);
+}
+
+function withQuery(path, query) {
+  return query.size ? `${path}?${query}` : path;
+}

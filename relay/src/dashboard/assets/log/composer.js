@@ -1,0 +1,92 @@
+// The form that sends a message.
+
+import { Problem, call, inVault } from "../lib/api.js";
+import { el, fill } from "../lib/dom.js";
+import { attempt, card, field, muted } from "../lib/parts.js";
+import { authorOf } from "./threads.js";
+
+// `crypto.randomUUID` exists only over https and on localhost.
+function newKey() {
+  return `dashboard-${crypto.getRandomValues(new BigUint64Array(2)).join("-")}`;
+}
+
+export function composer(vault, session, firstRecipient) {
+  const plain = { autocapitalize: "none", spellcheck: "false" };
+  const worker = el("input", { ...plain, required: true, value: localStorage.getItem("hive.worker") ?? "dashboard" });
+  const to = el("input", { ...plain, list: "recipients", placeholder: "Everyone in the vault", value: firstRecipient });
+  const text = el("textarea", { required: true, rows: 4, onkeydown: sendOnControlEnter });
+  const [recipients, context] = [el("datalist", { id: "recipients" }), el("div")];
+  const [button, outcome] = [el("button.primary", "Send"), el("div", { role: "status" })];
+  let answered;
+  let unconfirmed;
+
+  function sendOnControlEnter(event) {
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
+  }
+
+  function answer(entry) {
+    answered = entry;
+    const cancel = el("button.link", { type: "button", onclick: () => answer(undefined) }, "Cancel reply");
+    const privately = entry?.privacy === "private" ? " privately" : "";
+    fill(context, entry && el("p.row.replying", muted(`Replying${privately} to #${entry.seq}`), cancel));
+  }
+
+  async function send() {
+    const message = { body: text.value, to: to.value.trim() || undefined, reply_to: answered?.id };
+    // Trying the same message again keeps its key, so a lost answer cannot store it twice.
+    const content = JSON.stringify([message, worker.value]);
+    if (unconfirmed?.content !== content) unconfirmed = { content, key: newKey() };
+    const { results: [result] } = await post({ ...message, key: unconfirmed.key });
+    if (result.error) throw new Problem(result.error);
+    unconfirmed = undefined;
+    if (text.value === message.body) text.value = "";
+    answer(undefined);
+    return el("p.success", `Sent as #${result.seq}.`);
+  }
+
+  function post(message) {
+    if (!session.machine) return call("POST", `v1/admin/vaults/${vault}/messages`, { body: message });
+    localStorage.setItem("hive.worker", worker.value.trim());
+    const entry = { ...message, worker: worker.value.trim(), privacy: answered?.privacy };
+    return call("POST", inVault(vault, "entries"), { body: { entries: [entry] } });
+  }
+
+  function onsubmit(event) {
+    event.preventDefault();
+    attempt(button, outcome, send);
+  }
+
+  const form = el(
+    "form.stack.tight",
+    { onsubmit },
+    context,
+    field("To", to),
+    recipients,
+    field("Message", text),
+    session.machine
+      ? field(`From @${session.machine}/`, worker)
+      : el("p.muted", "Sent as @hive/admin, which has no inbox: ask for answers to go to the whole vault."),
+    button,
+    outcome,
+  );
+
+  return {
+    element: card({ title: "Send a message" }, form),
+    focus: () => text.focus(),
+    replyTo(entry) {
+      answer(entry);
+      const own = entry.machine === "hive" || authorOf(entry) === `@${session.machine}/${worker.value.trim()}`;
+      to.value = own ? (entry.to ?? "") : authorOf(entry);
+      text.focus();
+    },
+    suggest({ machines, workers }) {
+      const live = workers.filter((present) => present.live);
+      const addresses = new Set([
+        ...live.map(authorOf),
+        ...live.filter(({ role }) => role).map(({ role }) => `@*/${role}`),
+        ...machines.map(({ machine }) => `@${machine}`),
+      ]);
+      fill(recipients, [...addresses].map((value) => el("option", { value })));
+    },
+  };
+}

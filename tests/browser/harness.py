@@ -1,0 +1,135 @@
+"""A real relay with its own Postgres, machines that speak HTTP to it, and Chromium."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+import time
+import urllib.error
+import urllib.request
+import uuid
+from datetime import datetime, timedelta, timezone
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BINARY = Path(os.environ.get("HIVE_TEST_BIN_DIR", ROOT / "target/debug")) / "hive-relay"
+PATIENCE_SECONDS = 90
+HOUR = timedelta(hours=1)
+
+_direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def now():
+    return datetime.now(timezone.utc)
+
+
+def hours_ago(count):
+    """The start of a UTC hour."""
+    return now().replace(minute=0, second=0, microsecond=0) - count * HOUR
+
+
+def launch_chromium(playwright):
+    """The system's Chromium if there is one, else the one that `playwright install` fetched."""
+    return playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+class Refused(Exception):
+    """The relay answered with a problem document."""
+
+
+class Relay:
+    def __init__(self):
+        self.folder = Path(tempfile.mkdtemp(prefix="hive-", dir="/tmp"))
+        kept = {name: os.environ[name] for name in ["PATH", "HOME", "HIVE_POSTGRES_BIN"] if name in os.environ}
+        self.environment = {**kept, "HIVE_RELAY_DATA_DIR": str(self.folder / "data")}
+        self.url = "http://127.0.0.1:0"
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        """After `stop`, it comes back at the same address."""
+        log = self.folder / "relay.log"
+        with log.open("w") as output:
+            command = [BINARY, "serve", "--listen", self.url.removeprefix("http://")]
+            self.process = subprocess.Popen(command, env=self.environment, stdout=output, stderr=output)
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not (listening := re.search(r"listening on (\S+)\n", log.read_text())):
+            assert self.process.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.05)
+        self.url = listening[1]
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait()
+
+    def cli(self, *arguments):
+        ran = subprocess.run([BINARY, *arguments], env=self.environment, capture_output=True, text=True)
+        assert ran.returncode == 0, ran.stderr
+        return ran.stdout.strip()
+
+    def call(self, method, path, body=None, token=None):
+        data = body if isinstance(body, bytes | None) else json.dumps(body, default=datetime.isoformat).encode()
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        try:
+            with _direct.open(urllib.request.Request(self.url + path, data, headers, method=method)) as answer:
+                return json.loads(answer.read() or "null")
+        except urllib.error.HTTPError as error:
+            raise Refused(error.read().decode()) from None
+
+    def machine(self, vault, name):
+        return Machine(self, vault, name, json.loads(self.cli("invite", "--vault", vault, "--json"))["code"])
+
+
+class Machine:
+    def __init__(self, relay, vault, name, invite):
+        self.relay, self.vault, self.name = relay, vault, name
+        self.enrolment = relay.call("POST", "/v1/machines", {"invite": invite, "name": name})
+        self.token = relay.call("POST", "/v1/tokens", self.enrolment)["token"]
+
+    def call(self, method, rest, body=None):
+        return self.relay.call(method, f"/v1/vaults/{self.vault}/{rest}", body, self.token)
+
+    def sign_in_link(self):
+        return self.relay.call("POST", "/v1/sign-in-links", {"secret": self.enrolment["secret"]}, self.token)["url"]
+
+    def send(self, worker, body, **fields):
+        """Returns the entry's id."""
+        entry = {"key": str(uuid.uuid4()), "worker": worker, "body": body, **fields}
+        [result] = self.call("POST", "entries", {"entries": [entry]})["results"]
+        assert result["status"] == "stored", result
+        return result["id"]
+
+    def log(self):
+        return self.call("GET", "entries?limit=1000")["entries"]
+
+    def catch_up(self):
+        cursor = self.call("GET", "entries?last=0")["cursor"]
+        self.call("GET", f"entries?cursor={cursor}&ack=true")
+
+    def present(self, *workers):
+        self.call("PUT", "workers", {"workers": workers, "ttl_seconds": 3600})
+
+    def lease(self, worker, resource, **fields):
+        """Returns whether it was granted."""
+        try:
+            return bool(self.call("POST", "leases/acquire", {"worker": worker, "resource": resource, **fields}))
+        except Refused as refusal:
+            assert "lease_held" in str(refusal), refusal
+            return False
+
+    def report(self, counters, activity=(), through=None):
+        """`counters` are (hour, worker, role, signal, count), and `activity` is (hour, worker, role, seconds)."""
+        report = {
+            "counters": [dict(zip(["hour", "worker", "role", "signal", "count"], row)) for row in counters],
+            "activity": [dict(zip(["hour", "worker", "role", "seconds"], row)) for row in activity],
+            "reported_through": through or now(),
+        }
+        self.call("PUT", "friction", report)

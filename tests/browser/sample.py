@@ -1,0 +1,111 @@
+"""Invented but plausible weeks of work, sent through the relay's own routes."""
+
+import random
+from datetime import timedelta
+
+from harness import HOUR, hours_ago, now
+
+WEEKS = 5
+TEAM = {
+    "laptop": [("claude-1", "coder"), ("claude-2", "coder")],
+    "desk": [("codex-1", "coder"), ("claude-3", "reviewer")],
+    "cloud": [("codex-2", "tester"), ("gemini-1", "docs")],
+}
+# Signals per agent-hour on an ordinary day.
+RATES = {
+    "claim_refused": 0.62,
+    "merge_conflict": 0.26,
+    "claim_expired": 0.13,
+    "registration_renewed": 0.07,
+    "reply_loop": 0.03,
+    "wait_timeout": 1.1,
+}
+
+
+def fill(relay):
+    """Returns the machines of the vault `payments`, by name."""
+    machines = {name: relay.machine("payments", name) for name in TEAM}
+    _friction(machines, random.Random(7))
+    _conversation(**machines)
+    website = relay.machine("website", "studio")
+    _report(website, [("claude-1", "coder"), ("codex-1", "design")], random.Random(3), {})
+    website.present({"worker": "claude-1", "role": "coder", "status": "Reworking the pricing page"})
+    website.send("claude-1", "The pricing page is ready for a look.")
+    relay.cli("invite", "--vault", "mobile")
+    return machines
+
+
+def _friction(machines, chance):
+    day = next(day for day in (hours_ago(24 * back) for back in range(2, 6)) if day.weekday() < 5)
+    clash = day.replace(hour=14)
+    # Three coders want the same folder, and an hour later their changes collide.
+    bursts = {
+        (clash - HOUR, "claude-2", "claim_refused"): 7,
+        (clash, "claude-2", "claim_refused"): 21,
+        (clash, "codex-1", "claim_refused"): 14,
+        (clash, "codex-2", "claim_refused"): 5,
+        (clash, "claude-1", "claim_expired"): 3,
+        (clash, "codex-1", "merge_conflict"): 3,
+        (clash + HOUR, "claude-2", "merge_conflict"): 9,
+        (clash + HOUR, "codex-1", "merge_conflict"): 8,
+        (clash + HOUR, "codex-1", "claim_refused"): 6,
+    }
+    for name, machine in machines.items():
+        # The laptop's lid has been shut for a while.
+        _report(machine, TEAM[name], chance, bursts, now() - timedelta(hours=4 if name == "laptop" else 0))
+
+
+def _report(machine, workers, chance, bursts, through=None):
+    counters, activity = [], []
+    for hour in map(hours_ago, range(1, WEEKS * 7 * 24)):
+        at_work = hour.weekday() < 5 and 8 <= hour.hour < 19
+        for worker, role in workers:
+            odds = 0.9 if at_work else 0.4 if machine.name == "cloud" else 0.02
+            bursting = any(key[:2] == (hour, worker) for key in bursts)
+            if (through and hour > through) or (chance.random() > odds and not bursting):
+                continue
+            activity.append((hour, worker, role, chance.randint(2200, 3600)))
+            for signal, rate in RATES.items():
+                expected = rate * (1.5 if role == "coder" else 0.6)
+                count = sum(chance.random() < expected / 8 for _ in range(8)) + bursts.get((hour, worker, signal), 0)
+                counters.append((hour, worker, role, signal, count))
+    machine.report(counters, activity, through)
+
+
+def _conversation(laptop, desk, cloud):
+    laptop.present(
+        {"worker": "claude-1", "role": "coder", "status": "Adding partial refunds", "branch": "partial-refunds"},
+        {"worker": "claude-2", "role": "coder", "status": "Retrying failed webhooks", "branch": "webhook-retry"},
+    )
+    desk.present(
+        {"worker": "codex-1", "role": "coder", "status": "Splitting the ledger module", "branch": "ledger-split"},
+        {"worker": "claude-3", "role": "reviewer", "status": "Reviewing partial-refunds", "idle_seconds": 240},
+    )
+    cloud.present({"worker": "codex-2", "role": "tester", "status": "Running the settlement suite", "branch": "main"})
+
+    laptop.lease("claude-1", "src/ledger", role="coder", ttl_seconds=1500)
+    desk.lease("codex-1", "Cargo.lock", role="coder")
+    cloud.lease("codex-2", "deploy:staging", role="tester", ttl_seconds=3000)
+    for resource in ["src/ledger/mod.rs"] * 3 + ["deploy:staging"]:
+        desk.lease("codex-1", resource, role="coder")
+    for _ in range(2):
+        laptop.lease("claude-2", "Cargo.lock", role="coder")
+
+    for machine, worker, name, kind, text in [
+        (desk, "claude-3", "money", "decision", "Amounts are integer minor units. Round once, at settlement."),
+        (cloud, "codex-2", "staging", "blocker", "The sandbox's webhook secret has expired, so staging drops events."),
+        (laptop, "claude-1", "refunds", "progress", "Partial refunds work for cards. Bank transfers are next."),
+    ]:
+        machine.send(worker, text, kind="note", data={"name": name, "type": kind})
+    offer = {"step": "offer", "branch": "webhook-retry", "commit": "4be81c07d2a9"}
+    handoff = laptop.send("claude-2", "Retries are in. They need a soak test.", kind="handoff", to="@*/tester", data=offer)
+    cloud.send("codex-2", "Taking it.", role="tester", kind="handoff", data={"step": "accept", "handoff": handoff})
+    cloud.catch_up()
+    failure = "settlement::rounds_half_even fails on main:\n  expected 1005, got 1004"
+    cloud.send("codex-2", failure, role="tester", priority="high", category="finding")
+    asked = laptop.send("claude-1", "partial-refunds is ready. Look hardest at the rounding.", role="coder", to="@*/reviewer")
+    objection = "A refund can exceed the captured amount when two arrive together. Lock the charge's row first."
+    answered = desk.send("claude-3", objection, role="reviewer", to="@laptop/claude-1", reply_to=asked)
+    laptop.send("claude-1", "Fixed, with a test for the race.", role="coder", to="@desk/claude-3", reply_to=answered)
+    laptop.catch_up()
+    desk.catch_up()
