@@ -15,7 +15,7 @@ from playwright.sync_api import sync_playwright
 
 # The file, the tab, the colour scheme, the height, and what shows that the page is drawn.
 PICTURES = [
-    ("dashboard.png", "friction", "light", 1160, ".drilldown li"),
+    ("dashboard.png", "friction", "light", 1138, ".drilldown li"),
     ("dashboard-log.png", "log", "dark", 760, ".entry"),
 ]
 MARK_AS_SAMPLE = """() => {

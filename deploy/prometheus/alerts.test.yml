@@ -7,6 +7,7 @@ rule_files:
 
 tests:
   - name: friction is a rate, counted once across relays, without idling or thin data
+    interval: 1m
     input_series:
       - { series: 'hive_friction_signals{instance="a", vault="hot", signal="claim_refused"}', values: 20x20 }
       - { series: 'hive_friction_signals{instance="b", vault="hot", signal="claim_refused"}', values: 20x20 }
@@ -36,6 +37,7 @@ tests:
               description: Tell them not to answer acknowledgements, and to address one worker instead of a role.
 
   - name: a stuck or lost machine alerts, and a sleeping one does not
+    interval: 1m
     input_series:
       - { series: 'hive_machine_lag_entries{vault="v", machine="stuck"}', values: 300x20 }
       - { series: 'hive_machine_silence_seconds{vault="v", machine="stuck"}', values: 10x20 }
@@ -60,6 +62,7 @@ tests:
               description: Start its connector, or run `hive-relay revoke lost` if it is gone.
 
   - name: a relay that is down, failing or slow alerts, and one that restarts does not
+    interval: 1m
     input_series:
       - { series: 'up{job="hive", instance="down"}', values: 0x20 }
       - { series: 'up{job="hive", instance="well"}', values: 1x14 0 1x4 }

@@ -1,5 +1,6 @@
 """A real relay with its own Postgres, machines that speak HTTP to it, and Chromium."""
 
+import hashlib
 import json
 import os
 import re
@@ -25,9 +26,12 @@ def now():
     return datetime.now(timezone.utc)
 
 
+_FIRST_HOUR = now().replace(minute=0, second=0, microsecond=0)
+
+
 def hours_ago(count):
-    """The start of a UTC hour."""
-    return now().replace(minute=0, second=0, microsecond=0) - count * HOUR
+    """The start of a UTC hour, counted from when the program began, so that it stays put if the hour turns."""
+    return _FIRST_HOUR - count * HOUR
 
 
 def launch_chromium(playwright):
@@ -133,3 +137,42 @@ class Machine:
             "reported_through": through or now(),
         }
         self.call("PUT", "friction", report)
+
+
+class Run:
+    """A run whose candidates are whole machines. The relay never opens a bundle, so any bytes will do for one."""
+
+    def __init__(self, opener, task, implementers, reviewer, verifier, protected=()):
+        self.reviewer, self.verifier, self.commits = reviewer, verifier, {}
+        terms = {
+            "base": hashlib.sha1(b"base").hexdigest(),
+            "implementers": [f"@{machine.name}" for machine in implementers],
+            "reviewers": [f"@{reviewer.name}"],
+            "verifiers": [verifier.name],
+            "check": "tests",
+            "protected": protected,
+            "revisions": 1,
+            "submit_seconds": 3600,
+            "review_seconds": 3600,
+        }
+        self.id = opener.send("lead", task, kind="run", data={"step": "open", **terms})
+
+    def submit(self, author, change):
+        bundle, self.commits[author] = hashlib.sha256(change).hexdigest(), hashlib.sha1(change).hexdigest()
+        author.call("PUT", f"runs/{self.id}/bundles/{bundle}", change)
+        self._step(author, "coder", "submit", author, "", bundle=bundle)
+
+    def review(self, author, decision, comment):
+        self._step(self.reviewer, "reviewer", "review", author, comment, decision=decision)
+
+    def check(self, author, added, output, protected_edits=()):
+        report = {
+            "outcome": "passed",
+            "diff": {"files": 3, "added": added, "removed": 12},
+            "protected_edits": protected_edits,
+        }
+        self._step(self.verifier, "verifier", "check", author, output, report=report)
+
+    def _step(self, machine, worker, step, author, body, **fields):
+        data = {"run": self.id, "step": step, "candidate": f"@{author.name}", "commit": self.commits[author], **fields}
+        machine.send(worker, body, kind="run", data=data)

@@ -3,7 +3,7 @@
 import random
 from datetime import timedelta
 
-from harness import HOUR, hours_ago, now
+from harness import HOUR, Run, hours_ago, now
 
 WEEKS = 5
 TEAM = {
@@ -26,6 +26,7 @@ def fill(relay):
     """Returns the machines of the vault `payments`, by name."""
     machines = {name: relay.machine("payments", name) for name in TEAM}
     _friction(machines, random.Random(7))
+    _run(**machines)
     _conversation(**machines)
     website = relay.machine("website", "studio")
     _report(website, [("claude-1", "coder"), ("codex-1", "design")], random.Random(3), {})
@@ -72,6 +73,21 @@ def _report(machine, workers, chance, bursts, through=None):
     machine.report(counters, activity, through)
 
 
+def _run(laptop, desk, cloud):
+    task = "Make refunds idempotent\nA retried request must never refund twice."
+    run = Run(laptop, task, [laptop, desk], reviewer=cloud, verifier=cloud, protected=["tests"])
+    run.submit(laptop, b"a unique index")
+    run.submit(desk, b"a cache of keys")
+    run.review(desk, "request_changes", "The cache forgets its keys on a restart.")
+    run.submit(desk, b"a table of keys")
+    for author, added, comment in [
+        (laptop, 41, "The index does the work. Small and clear."),
+        (desk, 118, "Correct now."),
+    ]:
+        run.review(author, "approve", comment)
+        run.check(author, added, "test result: ok. 214 passed; 0 failed")
+
+
 def _conversation(laptop, desk, cloud):
     laptop.present(
         {"worker": "claude-1", "role": "coder", "status": "Adding partial refunds", "branch": "partial-refunds"},
@@ -98,12 +114,16 @@ def _conversation(laptop, desk, cloud):
     ]:
         machine.send(worker, text, kind="note", data={"name": name, "type": kind})
     offer = {"step": "offer", "branch": "webhook-retry", "commit": "4be81c07d2a9"}
-    handoff = laptop.send("claude-2", "Retries are in. They need a soak test.", kind="handoff", to="@*/tester", data=offer)
+    handoff = laptop.send(
+        "claude-2", "Retries are in. They need a soak test.", kind="handoff", to="@*/tester", data=offer
+    )
     cloud.send("codex-2", "Taking it.", role="tester", kind="handoff", data={"step": "accept", "handoff": handoff})
     cloud.catch_up()
     failure = "settlement::rounds_half_even fails on main:\n  expected 1005, got 1004"
     cloud.send("codex-2", failure, role="tester", priority="high", category="finding")
-    asked = laptop.send("claude-1", "partial-refunds is ready. Look hardest at the rounding.", role="coder", to="@*/reviewer")
+    asked = laptop.send(
+        "claude-1", "partial-refunds is ready. Look hardest at the rounding.", role="coder", to="@*/reviewer"
+    )
     objection = "A refund can exceed the captured amount when two arrive together. Lock the charge's row first."
     answered = desk.send("claude-3", objection, role="reviewer", to="@laptop/claude-1", reply_to=asked)
     laptop.send("claude-1", "Fixed, with a test for the race.", role="coder", to="@desk/claude-3", reply_to=answered)

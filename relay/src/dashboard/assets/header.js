@@ -8,6 +8,7 @@ import { select } from "./lib/parts.js";
 import { toVault } from "./lib/route.js";
 import { logView } from "./log/view.js";
 import { notesView } from "./views/notes.js";
+import { runsView } from "./views/runs.js";
 import { workView } from "./views/work.js";
 import { workersView } from "./views/workers.js";
 
@@ -17,6 +18,7 @@ export const TABS = new Map([
   ["workers", ["Workers", workersView]],
   ["leases", ["Leases & handoffs", workView]],
   ["notes", ["Notes", notesView]],
+  ["runs", ["Runs", runsView]],
 ]);
 
 const THEMES = [["auto", "Auto"], ["light", "Light"], ["dark", "Dark"]];

@@ -10,7 +10,7 @@ const REPORT_DELAY = 10 * MINUTE;
  * Each hour up to now is `{start, counts, silent, unknown}`. It is unknown if the machines in `silent`
  * have not reported it, or if it came before any machine reported.
  */
-export function hoursOf(table, summary, roster) {
+export function hoursOf(table, summary, machines) {
   const counts = new Map();
   for (const row of table.rows) {
     const start = Date.parse(row.start);
@@ -18,7 +18,7 @@ export function hoursOf(table, summary, roster) {
     if (!isIdling(row.signal)) add(counts.get(start), familyOf(row.signal), row.count);
   }
   const reports = new Map(Object.entries(table.reported_through));
-  const members = roster.machines.map(({ machine, joined_at }) => ({
+  const members = machines.map(({ machine, joined_at }) => ({
     machine,
     joined: Date.parse(joined_at),
     through: reports.has(machine) ? Date.parse(reports.get(machine)) : undefined,

@@ -32,7 +32,7 @@ export function headline(summary, hour) {
     part(
       "Who was involved",
       el("ul", hour.worst_workers.slice(0, 3).map(({ machine, worker, count }) => el("li", name(`@${machine}/${worker}`), " ", muted(number(count))))),
-      lease && el("p", "Waiting for ", el("code", lease.resource)),
+      lease && el("p", "Most contended in the vault: ", el("code", lease.resource)),
     ),
     advice && part("What to try", el("p", el("strong", `${labelOf(advice.signal)} led. `), advice.what_helps)),
   );
@@ -87,7 +87,7 @@ export function rankings(summary) {
     "div.columns",
     ranking("Workers held up most", summary.worst_workers.map(({ machine, worker, count }) => [filter(`@${machine}/${worker}`, { machine, worker }), count]), "Nobody was held up."),
     ranking("Roles held up most", summary.worst_roles.map(({ role, count }) => [filter(role, { role }), count]), "No worker with a role was held up."),
-    ranking("Most contended leases", summary.contended_leases.map(({ resource, refusals }) => [el("code", resource), refusals]), "No lease was refused."),
+    ranking("Most contended leases in the vault", summary.contended_leases.map(({ resource, refusals }) => [el("code", resource), refusals]), "No lease was refused."),
   );
 }
 

@@ -6,6 +6,7 @@ import { HOUR, day } from "../lib/format.js";
 import { keepDrawn } from "../lib/live.js";
 import { card, empty } from "../lib/parts.js";
 import { current } from "../lib/route.js";
+import { noMachines } from "../views/workers.js";
 import { barSize, stackedBars } from "./bars.js";
 import { drillDown } from "./drilldown.js";
 import { heatMap } from "./heatmap.js";
@@ -21,7 +22,10 @@ export function frictionView({ root, vault, signal }) {
   async function draw() {
     const query = windowQuery();
     const [summary, table, roster] = await Promise.all([read("friction/summary", query), read("friction", query), read("workers")]);
-    const hours = hoursOf(table, summary, roster);
+    if (!roster.machines.length && !table.rows.length) return el("div.card", noMachines(vault));
+    // Only the machines that the filter lets through can leave a gap.
+    const machines = roster.machines.filter(({ machine }) => query.machine?.split(",").includes(machine) ?? true);
+    const hours = hoursOf(table, summary, machines);
     if (!hours.length) return empty("This window lies in the future", "Choose an earlier one above.");
 
     const worstStart = Date.parse(summary.worst_hours[0]?.start);

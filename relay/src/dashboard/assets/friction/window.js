@@ -41,7 +41,7 @@ export function toolbar(vault) {
   const preset = ([since, label]) =>
     el("a", { href: changed({ ...NO_WINDOW, since }), "data-key": since, "aria-current": query.since === since && "true" }, label);
   const chip = ([name, value]) =>
-    el("a.chip", { href: changed({ [name]: "" }), "aria-label": `Remove the filter ${name}: ${value}` }, muted(name), value, "×");
+    el("a.chip", { href: changed({ [name]: "" }), "aria-label": `Remove the filter ${name}: ${value}` }, muted(name), value, muted("×"));
   const csv = address(inVault(vault, "friction"), { ...query, group_by: "machine,worker,role,signal", format: "csv" });
   return [
     el("nav.segments", { "aria-label": "Window" }, PRESETS.map(preset)),

@@ -23,6 +23,11 @@ export function table(headings, rows) {
   );
 }
 
+/** Pairs of label and value. Those without a value are left out. */
+export function facts(pairs) {
+  return el("dl.facts", pairs.map(([label, value]) => value && [el("dt", label), el("dd", value)]));
+}
+
 export function empty(title, advice, command) {
   return el("div.empty", el("strong", title), el("p", advice), command && el("code", command));
 }

@@ -3,14 +3,15 @@
 import { get, inVault } from "../lib/api.js";
 import { el, fill } from "../lib/dom.js";
 import { exact, when } from "../lib/format.js";
-import { badge, failure, muted, name, prose } from "../lib/parts.js";
+import { badge, facts, failure, muted, name, prose } from "../lib/parts.js";
+import { toVault } from "../lib/route.js";
 import { authorOf } from "./threads.js";
 
 const PRIORITY_TONES = { high: "warn", critical: "bad" };
 
 export function entryArticle(vault, entry, onReply) {
-  const facts = el("div");
-  const ontoggle = ({ target }) => target.open && showFacts(facts, vault, entry);
+  const details = el("div");
+  const ontoggle = ({ target }) => target.open && showDetails(details, vault, entry);
   return el(
     "article.entry",
     { "data-seq": entry.seq },
@@ -29,7 +30,8 @@ export function entryArticle(vault, entry, onReply) {
       el(
         "div.actions",
         onReply && el("button.link", { onclick: () => onReply(entry) }, "Reply"),
-        el("details", { ontoggle }, el("summary", "Details"), facts),
+        entry.kind === "run" && el("a", { href: toVault(vault, "runs", { run: entry.data?.run ?? entry.id }) }, "Open the run"),
+        el("details", { ontoggle }, el("summary", "Details"), details),
       ),
     ),
   );
@@ -49,9 +51,9 @@ function hueOf(text) {
   return [...text].reduce((hue, letter) => (hue * 31 + letter.charCodeAt(0)) % 360, 7);
 }
 
-async function showFacts(target, vault, entry) {
+async function showDetails(target, vault, entry) {
   const receipts = await get(inVault(vault, `entries/${entry.id}/receipts`)).catch((error) => ({ error }));
-  const facts = [
+  const pairs = [
     ["Entry", el("code", entry.id)],
     ["Stored", `#${entry.seq}, ${exact(entry.stored_at)}`],
     ["Key", el("code", entry.key)],
@@ -61,5 +63,5 @@ async function showFacts(target, vault, entry) {
     ["Metadata", entry.metadata && el("pre", JSON.stringify(entry.metadata, null, 2))],
     ["Data", entry.data !== undefined && el("pre", JSON.stringify(entry.data, null, 2))],
   ];
-  fill(target, el("dl.facts", facts.map(([label, value]) => value && [el("dt", label), el("dd", value)])), receipts.error && failure(receipts.error));
+  fill(target, facts(pairs), receipts.error && failure(receipts.error));
 }

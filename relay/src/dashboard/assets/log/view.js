@@ -1,28 +1,27 @@
 // The live log, in threads.
 
 import { get, inVault } from "../lib/api.js";
-import { arrange, el, fill } from "../lib/dom.js";
+import { el, fill } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
-import { attempt, empty, failure, muted, select } from "../lib/parts.js";
+import { attempt, empty, failure, select } from "../lib/parts.js";
 import { changed, current } from "../lib/route.js";
 import { composer } from "./composer.js";
-import { entryArticle } from "./entry.js";
 import { Feed } from "./feed.js";
-import { filterOf, parentOf, threadsOf } from "./threads.js";
+import { threadList } from "./list.js";
+import { filterOf, threadsOf } from "./threads.js";
 
 const THREADS_PER_PAGE = 100;
 
 export function logView({ root, vault, session, signal }) {
   const recipient = current().query.get("to");
   const form = session.rights === "read_only" ? undefined : composer(vault, session, recipient);
-  const [choices, list, notice, outcome] = [el("div.row"), el("div.threads"), el("div"), el("div")];
+  const [choices, notice, outcome] = [el("div.row"), el("div"), el("div")];
+  const list = threadList(vault, form?.replyTo);
   const search = el("input", { type: "search", "aria-label": "Search", placeholder: "Search text, workers and roles", oninput: filterBy("q") });
   const more = el("button", { hidden: true, onclick: () => attempt(more, outcome, showEarlier) }, "Show earlier entries");
   const feed = new Feed(vault, signal, draw);
   let mostThreads = THREADS_PER_PAGE;
   let threadsHeldBack = false;
-  // Elements are kept between drawings, so that new entries disturb neither focus nor open details.
-  let drawn = new Map();
 
   function filterBy(parameter) {
     return (event) => {
@@ -47,21 +46,7 @@ export function logView({ root, vault, session, signal }) {
     const { query } = current();
     const matches = filterOf(query);
     const threads = threadsOf(feed.entries).filter((thread) => thread.some(matches));
-    const before = drawn;
-    const keep = (key, make) => drawn.set(key, before.get(key) ?? make()).get(key);
-    drawn = new Map();
-    const sections = threads.slice(0, mostThreads).map((thread) => {
-      const articles = thread.map((entry) => {
-        const article = keep(`${entry.id} ${entry.seq}`, () => entryArticle(vault, entry, form?.replyTo));
-        article.classList.toggle("context", !matches(entry));
-        return article;
-      });
-      const section = keep(`thread ${thread[0].id}`, () => el("div.card.thread"));
-      const parent = parentOf(thread[0]);
-      arrange(section, parent ? [keep(`parent ${parent}`, () => earlierParent(vault, parent)), ...articles] : articles);
-      return section;
-    });
-    arrange(list, sections);
+    list.draw(threads.slice(0, mostThreads), matches);
     threadsHeldBack = threads.length > mostThreads;
     more.hidden = !threadsHeldBack && !feed.hasEarlier;
     fill(choices, choice("kind", "Kind", query), choice("machine", "Machine", query));
@@ -73,7 +58,7 @@ export function logView({ root, vault, session, signal }) {
     draw();
   }
 
-  const log = el("div.stack.tight.wide", el("div.toolbar", search, choices), notice, list, more, outcome);
+  const log = el("div.stack.tight.wide", el("div.toolbar", search, choices), notice, list.element, more, outcome);
   root.append(form ? el("div.columns.log", el("div.composer", form.element), log) : log);
   followQuery();
   feed.follow();
@@ -90,12 +75,4 @@ function nothing(feed) {
   return feed.entries.length
     ? empty("Nothing matches", [`Filters cover the ${counted(feed.entries.length, "entry", "entries")} loaded. `, el("a", { href: changed({ q: "", kind: "", machine: "" }) }, "Clear them"), "."])
     : empty("The log is empty", "Entries appear here as workers send them. From a linked checkout, try:", 'hive send "Hello from this machine"');
-}
-
-/** Stands for the entry that a thread begins by answering, and fetches it on request. */
-function earlierParent(vault, id) {
-  const load = async () => entryArticle(vault, await get(inVault(vault, `entries/${encodeURIComponent(id)}`)));
-  const button = el("button.link", { onclick: () => attempt(button, holder, load) }, "Show it");
-  const holder = el("div.parent", el("p.row", muted("Answers an earlier entry."), button));
-  return holder;
 }

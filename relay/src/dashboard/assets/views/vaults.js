@@ -63,7 +63,7 @@ async function week(vault, signal) {
       figure(number(roster.workers.filter((worker) => worker.live).length), "working"),
       figure(number(roster.machines.length), roster.machines.length === 1 ? "machine" : "machines"),
     ),
-    sparkline(hoursOf(table, summary, roster)),
+    sparkline(hoursOf(table, summary, roster.machines)),
     el(
       "div.row",
       muted(`${counted(summary.total, "signal")} in 7 days`),
