@@ -1,0 +1,83 @@
+//! What is measured. Each measure starts its own servers and stops them.
+
+mod bus;
+mod catch_up;
+mod commands;
+mod fleet;
+mod friction;
+mod history;
+mod idle;
+mod throughput;
+mod wake;
+
+use std::time::Instant;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use crate::{
+    plan::Plan,
+    report::{Section, quantile},
+};
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Measure {
+    /// 64 writers, one entry a request, beside the peers
+    Single,
+    /// 8 writers, 100 entries a request, beside the peers
+    Batch,
+    /// From an append to a waiting reader
+    Wake,
+    /// Many waiting machines in many vaults
+    Fleet,
+    /// From one LeanCTX bus file to another machine's
+    Bus,
+    /// A connector behind a backlog
+    CatchUp,
+    /// A connector with nothing to do
+    Idle,
+    /// `hive hook` and `hive inbox` as local history grows tenfold
+    Commands,
+    /// Friction queries as counters grow tenfold
+    Friction,
+    /// Appends and reads as the log grows tenfold
+    History,
+}
+
+impl Measure {
+    pub fn name(self) -> String {
+        self.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
+    }
+
+    pub fn run(self, plan: &Plan) -> Result<Section> {
+        let figures = match self {
+            Self::Single => throughput::measure(plan, throughput::SINGLE, 0.5),
+            Self::Batch => throughput::measure(plan, throughput::BATCH, 0.6),
+            Self::Wake => wake::measure(plan),
+            Self::Fleet => fleet::measure(plan),
+            Self::Bus => bus::measure(plan),
+            Self::CatchUp => catch_up::measure(plan),
+            Self::Idle => idle::measure(plan),
+            Self::Commands => commands::measure(plan),
+            Self::Friction => friction::measure(plan),
+            Self::History => history::measure(plan),
+        };
+        Ok(Section { name: self.name(), figures: figures? })
+    }
+}
+
+/// How much dearer anything may get when the history behind it grows tenfold.
+const MOST_GROWTH: f64 = 1.3;
+
+fn millis_since(start: Instant) -> f64 {
+    start.elapsed().as_secs_f64() * 1e3
+}
+
+/// The median milliseconds of an operation, in each run.
+fn time_runs(plan: &Plan, samples: usize, mut operation: impl FnMut() -> Result<()>) -> Result<Vec<f64>> {
+    let mut time = || {
+        let started = Instant::now();
+        operation().map(|()| millis_since(started))
+    };
+    plan.repeat(|| Ok(quantile(&(0..samples.max(1)).map(|_| time()).collect::<Result<Vec<_>>>()?, 0.5)))
+}

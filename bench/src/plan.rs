@@ -1,0 +1,55 @@
+//! How large each measure is.
+
+use std::time::Duration;
+
+pub struct Plan {
+    pub runs: usize,
+    /// One run of a throughput measure.
+    pub run_time: Duration,
+    /// Operations in one run of a latency measure.
+    pub samples: usize,
+    /// Waiting machines: the number that Hive must carry, and the number that it aims at.
+    pub fleet: usize,
+    pub large_fleet: usize,
+    /// Entries in the relay's log, and days of counters, after each has grown tenfold.
+    pub history: u64,
+    pub friction_days: i64,
+    /// Entries that a connector catches up on.
+    pub backlog: u64,
+    /// Entries stored on a workstation, after growing tenfold.
+    pub local_history: u64,
+    pub idle_time: Duration,
+}
+
+impl Plan {
+    pub const FULL: Self = Self {
+        runs: 5,
+        run_time: Duration::from_secs(2),
+        samples: 200,
+        fleet: 1_000,
+        large_fleet: 10_000,
+        history: 5_000_000,
+        friction_days: 370,
+        backlog: 100_000,
+        local_history: 500_000,
+        idle_time: Duration::from_secs(60),
+    };
+
+    pub const SMOKE: Self = Self {
+        runs: 1,
+        run_time: Duration::from_millis(200),
+        samples: 10,
+        fleet: 20,
+        large_fleet: 50,
+        history: 20_000,
+        friction_days: 20,
+        backlog: 2_000,
+        local_history: 2_000,
+        idle_time: Duration::from_secs(1),
+    };
+
+    /// The result of each run.
+    pub fn repeat<T>(&self, run: impl FnMut() -> anyhow::Result<T>) -> anyhow::Result<Vec<T>> {
+        std::iter::repeat_with(run).take(self.runs).collect()
+    }
+}

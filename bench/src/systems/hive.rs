@@ -1,0 +1,85 @@
+//! A relay with its own Postgres, set up as it ships but for the rate limit.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use hive_tests::{Relay, VAULT};
+use serde_json::json;
+
+use super::{
+    System,
+    http::{Client, Identity},
+};
+use crate::{usage, wire::block_on, workload};
+
+pub struct Hive {
+    pub relay: Relay,
+    /// The members of [`VAULT`], named by [`machine_name`].
+    pub machines: Vec<Identity>,
+    admin: Identity,
+}
+
+pub fn machine_name(vault: &str, index: usize) -> String {
+    format!("{vault}-{index}")
+}
+
+impl Hive {
+    /// Creates the vault if needed.
+    pub fn enrol(&self, vault: &str, machines: usize) -> Result<Vec<Identity>> {
+        let anonymous = Identity { token: String::new(), vault: vault.into(), ..self.admin.clone() };
+        block_on(async {
+            let invite = json!({"vault": vault, "uses": machines.max(1)});
+            let invite = self.admin.connect().await?.post("/v1/admin/invites", &invite).await?;
+            let (mut client, mut identities) = (anonymous.connect().await?, Vec::new());
+            for index in 0..machines {
+                let request = json!({"invite": invite["code"], "name": machine_name(vault, index)});
+                let enrolment = client.post("/v1/machines", &request).await?;
+                let issued = client.post("/v1/tokens", &enrolment).await?;
+                let token = issued["token"].as_str().context("the relay issued no token")?.into();
+                identities.push(Identity { token, ..anonymous.clone() });
+            }
+            Ok(identities)
+        })
+    }
+}
+
+impl System for Hive {
+    type Writer = Client;
+
+    fn start(writers: usize) -> Result<Self> {
+        let relay = Relay::builder().private().args(&["--rate-limit", "0"]).start();
+        let token = relay.admin().token.context("the relay issued no admin token")?;
+        let admin = Identity { address: relay.address().into(), vault: VAULT.into(), token };
+        let mut hive = Self { relay, machines: Vec::new(), admin };
+        hive.machines = hive.enrol(VAULT, writers)?;
+        Ok(hive)
+    }
+
+    async fn connect(&self, writer: usize, _: u64) -> Result<Client> {
+        self.machines[writer].connect().await
+    }
+
+    fn cpu(&self) -> Result<Vec<(&'static str, Duration)>> {
+        let postgres = self.relay.postgres_pid().context("Postgres is not running")?;
+        Ok(vec![("relay", usage::cpu(self.relay.process.pid())?), ("postgres", usage::cpu_with_children(postgres)?)])
+    }
+
+    /// Reads the whole log back, and checks that it is gapless and has each key once.
+    fn count_stored(&self) -> Result<u64> {
+        block_on(async {
+            let (mut client, mut count, mut difference) = (self.machines[0].connect().await?, 0, 0_u64);
+            loop {
+                let page = client.read(&format!("after={count}&limit=1000")).await?;
+                for entry in &page.entries {
+                    difference = difference.wrapping_add(entry.key()?).wrapping_sub(workload::scatter(count));
+                    count += 1;
+                    ensure!(entry.seq == count, "the log has seq {} in place {count}", entry.seq);
+                }
+                if page.entries.is_empty() {
+                    ensure!(count == page.head && difference == 0, "the log's keys are not the keys that were sent");
+                    return Ok(count);
+                }
+            }
+        })
+    }
+}
