@@ -21,7 +21,10 @@ use sqlx::{
 pub use self::json::FetchJson;
 use self::private::PrivatePostgres;
 
-const CONNECTIONS: u32 = 16;
+/// Appends have a few more of their own.
+const CONNECTIONS: u32 = 12;
+/// A connection that has been idle longer is pinged before use.
+pub const TRUSTED_WHILE_IDLE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, sqlx::Type, serde::Deserialize)]
 #[sqlx(transparent)]
@@ -106,10 +109,10 @@ impl Database {
         Ok(PgPoolOptions::new()
             .max_connections(CONNECTIONS)
             .acquire_timeout(Duration::from_secs(3))
-            // A ping before every use would double the round trips of an append.
+            // A ping before every use would add a round trip to each query.
             .test_before_acquire(false)
             .before_acquire(|connection, seen| {
-                Box::pin(async move { Ok(seen.idle_for < Duration::from_secs(1) || connection.ping().await.is_ok()) })
+                Box::pin(async move { Ok(seen.idle_for < TRUSTED_WHILE_IDLE || connection.ping().await.is_ok()) })
             })
             .after_connect(|connection, _| {
                 Box::pin(async move { sqlx::raw_sql(SESSION_SETTINGS).execute(connection).await.map(drop) })

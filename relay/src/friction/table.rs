@@ -37,18 +37,23 @@ pub async fn show_friction(
 ) -> Result<Response> {
     let window = Window::parse(reader.vault.id, &query, Utc::now())?;
     let (bucket, groups) = (query.bucket.unwrap_or_default(), groups(query.group_by.as_deref().unwrap_or("signal"))?);
-    let rows = rows(&app.pool, &window, bucket, &groups).await?;
+    let rows = rows(&app.pool, &window, bucket, &groups);
     if query.format == Some(Format::Csv) {
-        return spreadsheet::respond(&reader.vault.name, &groups, &rows);
+        return spreadsheet::respond(&reader.vault.name, &groups, &rows.await?);
     }
-    let mut totals = BTreeMap::new();
-    for (_, signal, count) in window.signals_by_hour(&app.pool).await? {
-        *totals.entry(signal).or_default() += count;
-    }
+    let (rows, mut totals, reported_through) =
+        tokio::try_join!(rows, totals(&app.pool, &window), window.reported_through(&app.pool))?;
     let agent_seconds = totals.remove(PRESENCE).unwrap_or(0);
-    let reported_through = window.reported_through(&app.pool).await?;
     Ok(Json(FrictionTable { from: window.from, to: window.to, bucket, rows, totals, agent_seconds, reported_through })
         .into_response())
+}
+
+/// Each signal's count, presence included.
+async fn totals(pool: &PgPool, window: &Window) -> Result<BTreeMap<String, u64>> {
+    let mut sql = QueryBuilder::new("select signal, sum(count)::bigint");
+    window.push_source(&mut sql, Grain::SignalsByDay);
+    let rows: Vec<(String, i64)> = sql.push(" group by 1").build_query_as().persistent(false).fetch_all(pool).await?;
+    Ok(rows.into_iter().map(|(signal, count)| (signal, count.unsigned_abs())).collect())
 }
 
 /// Only these constants ever reach the SQL as column names.
@@ -72,7 +77,7 @@ async fn rows(pool: &PgPool, window: &Window, bucket: Bucket, groups: &[&str]) -
         (Bucket::Hour, _) => ("hour", Grain::WorkersByHour),
         (Bucket::Day, groups) => (
             "date_bin('24 hours', hour, 'epoch')",
-            if matches!(groups, [] | ["signal"]) { Grain::SignalsByHour } else { Grain::WorkersByDay },
+            if matches!(groups, [] | ["signal"]) { Grain::SignalsByDay } else { Grain::WorkersByDay },
         ),
     };
     let columns = GROUPS.map(|group| if groups.contains(&group) { group } else { "null::text" }).join(", ");

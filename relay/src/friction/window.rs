@@ -29,6 +29,7 @@ pub struct Window {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Grain {
     SignalsByHour,
+    SignalsByDay,
     WorkersByDay,
     WorkersByHour,
 }
@@ -69,10 +70,10 @@ impl Window {
         let filters_workers = self.filters.iter().any(|(column, _)| *column != "signal");
         let whole_days = (day_of(self.from + TimeDelta::hours(23)), day_of(self.to));
         let (columns, parts) = match grain {
-            Grain::SignalsByHour if !filters_workers => {
+            Grain::SignalsByHour | Grain::SignalsByDay if !filters_workers => {
                 ("signal", vec![("friction_by_signal", "hour", self.from, self.to)])
             }
-            Grain::WorkersByDay if whole_days.0 < whole_days.1 => (
+            Grain::SignalsByDay | Grain::WorkersByDay if whole_days.0 < whole_days.1 => (
                 "signal, machine, worker, role",
                 vec![
                     ("friction", "hour", self.from, whole_days.0),

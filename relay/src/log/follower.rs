@@ -113,5 +113,5 @@ async fn locate(app: &App, reader: &Reader, query: &ReadQuery, after: i64) -> Re
         _ if after == 0 => extent.pruned.seq,
         _ => after.min(extent.head.seq),
     };
-    store::cursor_at(&mut connection, vault, seq).await
+    Ok(store::cursor_at(&mut connection, vault, seq).await?.0)
 }

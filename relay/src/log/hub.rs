@@ -13,6 +13,7 @@ use tokio::sync::{Notify, mpsc, watch};
 
 use super::{
     cursor::Cursor,
+    lanes::Lanes,
     row::Slice,
     rules::Rules,
     store,
@@ -56,6 +57,7 @@ impl Pending {
 
 pub struct Hub {
     pub pool: PgPool,
+    pub(super) lanes: Lanes,
     pub(super) rules: &'static dyn Rules,
     /// Logs that this relay has appended to and not yet told the others about.
     pub grown: Pending,
@@ -68,6 +70,7 @@ pub struct Hub {
 impl Hub {
     pub fn new(pool: PgPool, rules: &'static dyn Rules) -> Arc<Self> {
         Arc::new(Self {
+            lanes: Lanes::new(pool.clone()),
             pool,
             rules,
             grown: Pending::default(),
@@ -119,16 +122,24 @@ impl Hub {
     }
 
     pub fn forget(&self) {
+        self.lanes.forget();
         for tail in lock(&self.tails).values() {
             tail.send_if_modified(|tail| tail.take().is_some());
         }
     }
 
-    /// Finds the tails that differ from the database, and drops those that nobody is reading.
+    /// Finds the tails that differ from the database, drops those that nobody is reading, and trims the rest.
     pub async fn compare_heads(&self) -> Result<()> {
         let vaults: Vec<VaultId> = {
             let mut tails = lock(&self.tails);
             tails.retain(|_, tail| !tail.is_closed());
+            for tail in tails.values() {
+                // Readers are not woken: nothing has been added.
+                tail.send_if_modified(|tail| {
+                    tail.iter_mut().for_each(Tail::drop_old_rows);
+                    false
+                });
+            }
             tails.keys().copied().collect()
         };
         if vaults.is_empty() {

@@ -65,7 +65,9 @@ impl Ledger {
             return Ok(self.head);
         }
         let (mark, drafts) = (rand::random(), self.drafts.iter().collect::<Vec<_>>());
-        let stored_at = store::insert(&mut *self.transaction, self.vault.id, self.head, mark, &drafts, &[]).await?;
+        let nothing = store::Assumptions::default();
+        let stored_at =
+            store::insert(&mut *self.transaction, self.vault.id, self.head, mark, &drafts, &nothing).await?;
         let stored_at = stored_at.ok_or_else(|| Error::internal("an append was refused while its vault was locked"))?;
         self.transaction.commit().await?;
         Ok(hub.committed(self.vault.id, store::numbered(self.head, mark, stored_at, self.drafts)))

@@ -5,6 +5,7 @@ mod cursor;
 mod events;
 mod follower;
 mod hub;
+mod lanes;
 mod ledger;
 mod read;
 mod receipts;

@@ -42,6 +42,11 @@ impl Draft {
             payload,
         })
     }
+
+    /// Lets the recipient read it, if it is private.
+    pub fn bind_to(&mut self, recipient: Uuid) {
+        self.private_to = self.private_to.and(Some(recipient));
+    }
 }
 
 #[derive(sqlx::FromRow)]

@@ -19,7 +19,16 @@ use crate::{
 /// Payload bytes in a page. The rest of the limit is room for the columns and one last large entry.
 pub const PAGE_PAYLOAD_BYTES: usize = limits::BATCH_BYTES / 2;
 
-/// Appends in one statement, if the log still ends at `after` and holds every witness.
+/// What an append took for granted without looking.
+#[derive(Default)]
+pub struct Assumptions {
+    /// Cursors that are part of the log.
+    pub witnesses: Vec<Cursor>,
+    /// Machines that are members of the vault, each listed once.
+    pub members: Vec<Uuid>,
+}
+
+/// Appends in one statement, if the log still ends at `after` and the assumptions hold.
 ///
 /// Returns when the rows were stored, or `None` if a condition failed or an id is already there.
 /// Updating the vault's row first makes writers take turns until they commit, which is what keeps
@@ -30,8 +39,9 @@ pub async fn insert(
     after: Cursor,
     mark: i64,
     drafts: &[&Draft],
-    witnesses: &[Cursor],
+    assumed: &Assumptions,
 ) -> Result<Option<DateTime<Utc>>> {
+    // In the select list `unnest` streams its rows; in `from` it would first copy them all.
     let inserted = sqlx::query_scalar(
         "with log as (
              update logs set head_seq = head_seq + cardinality($5::uuid[]), head_mark = $4,
@@ -39,12 +49,13 @@ pub async fn insert(
              where vault_id = $1 and head_seq = $2 and head_mark = $3
                and not exists (select from unnest($10::bigint[], $11::bigint[]) w (seq, mark)
                                where w.mark is distinct from (select mark from entries where vault_id = $1 and seq = w.seq))
+               and cardinality($12::uuid[]) = (select count(*) from memberships where vault_id = $1 and machine_id = any($12))
              returning head_stored_at
          ), inserted as (
              insert into entries (vault_id, seq, mark, stored_at, id, machine_id, private_to, ttl_seconds, payload)
-             select $1, $2 + n, $4, head_stored_at, id, machine_id, private_to, ttl_seconds, payload
-             from log, unnest($5, $6::uuid[], $7::uuid[], $8::integer[], $9::bytea[])
-                 with ordinality d (id, machine_id, private_to, ttl_seconds, payload, n)
+             select $1, generate_series($2 + 1, $2 + cardinality($5)), $4, head_stored_at,
+                    unnest($5), unnest($6::uuid[]), unnest($7::uuid[]), unnest($8::integer[]), unnest($9::bytea[])
+             from log
          )
          select head_stored_at from log",
     )
@@ -57,8 +68,9 @@ pub async fn insert(
     .bind(column(drafts, |draft| draft.private_to))
     .bind(column(drafts, |draft| draft.ttl_seconds))
     .bind(column(drafts, |draft| draft.payload.as_slice()))
-    .bind(column(witnesses, |witness| witness.seq))
-    .bind(column(witnesses, |witness| witness.mark))
+    .bind(column(&assumed.witnesses, |witness| witness.seq))
+    .bind(column(&assumed.witnesses, |witness| witness.mark))
+    .bind(&assumed.members)
     .fetch_optional(database)
     .await;
     match inserted {
@@ -95,18 +107,20 @@ pub async fn extent(database: impl PgExecutor<'_>, vault: VaultId) -> Result<Ext
     Ok(extents(database, &[vault]).await?.pop().ok_or(Code::UnknownVault)?.1)
 }
 
-/// The cursor at `seq`, or the error that reading from there deserves.
-pub async fn cursor_at(connection: &mut PgConnection, vault: VaultId, seq: i64) -> Result<Cursor> {
-    let (mark, pruned_seq): (Option<i64>, i64) = sqlx::query_as(
-        "select case pruned_seq when $2 then pruned_mark else (select mark from entries where vault_id = $1 and seq = $2) end, pruned_seq
+/// The cursor at `seq` and the log's extent, or the error that reading from there deserves.
+pub async fn cursor_at(connection: &mut PgConnection, vault: VaultId, seq: i64) -> Result<(Cursor, Extent)> {
+    let (mark, pruned_seq, pruned_mark, head_seq, head_mark): (Option<i64>, i64, _, _, _) = sqlx::query_as(
+        "select case pruned_seq when $2 then pruned_mark else (select mark from entries where vault_id = $1 and seq = $2) end,
+                pruned_seq, pruned_mark, head_seq, head_mark
          from logs where vault_id = $1",
     )
     .bind(vault)
     .bind(seq)
     .fetch_one(connection)
     .await?;
+    let (pruned, head) = (Cursor { seq: pruned_seq, mark: pruned_mark }, Cursor { seq: head_seq, mark: head_mark });
     match mark {
-        Some(mark) => Ok(Cursor { seq, mark }),
+        Some(mark) => Ok((Cursor { seq, mark }, Extent { pruned, head })),
         None if seq < pruned_seq => {
             let mut error =
                 Error::new(Code::CursorPruned, format!("Retention has removed entries {} to {pruned_seq}", seq + 1));
@@ -120,7 +134,7 @@ pub async fn cursor_at(connection: &mut PgConnection, vault: VaultId, seq: i64) 
 /// A witness that retention has passed can no longer be checked, and nothing before it can be missed.
 pub async fn check_witness(connection: &mut PgConnection, vault: VaultId, witness: Cursor) -> Result<()> {
     match cursor_at(connection, vault, witness.seq).await {
-        Ok(found) if found != witness => Err(Code::CursorDiverged.into()),
+        Ok((found, _)) if found != witness => Err(Code::CursorDiverged.into()),
         Err(error) if error.code() != Code::CursorPruned => Err(error),
         _ => Ok(()),
     }
@@ -143,10 +157,11 @@ pub async fn read(pool: &PgPool, vault: VaultId, after: Cursor, limit: usize) ->
     .fetch_all(&mut *connection)
     .await?;
     // Checked afterwards, so that pruning during the read cannot leave an unnoticed gap.
-    if cursor_at(&mut connection, vault, after.seq).await? != after {
+    let (found, extent) = cursor_at(&mut connection, vault, after.seq).await?;
+    if found != after {
         return Err(Code::CursorDiverged.into());
     }
-    Ok((Slice { after, rows: rows.into_iter().map(Arc::new).collect() }, extent(&mut *connection, vault).await?))
+    Ok((Slice { after, rows: rows.into_iter().map(Arc::new).collect() }, extent))
 }
 
 pub async fn find(database: impl PgExecutor<'_>, vault: VaultId, ids: &[Uuid]) -> Result<Vec<Row>> {

@@ -1,7 +1,7 @@
 //! One task per vault commits all the appends that are waiting, together.
 //!
-//! It first assumes that it knows the head and that every key is new, which takes one round trip.
-//! If Postgres says otherwise it takes the vault's lock and looks.
+//! It first assumes that it knows the head and the recipients and that every key is new, which takes one
+//! round trip. If Postgres says otherwise it takes the vault's lock and looks.
 
 use std::{
     collections::{HashMap, hash_map::Entry as Slot},
@@ -19,14 +19,24 @@ use hive_protocol::{
 use tokio::sync::{mpsc, oneshot};
 use uuid::Uuid;
 
-use super::{Hub, cursor::Cursor, ledger::Ledger, row::Draft, rules::Proposal, store};
+use super::{
+    Hub,
+    cursor::Cursor,
+    ledger::Ledger,
+    row::Draft,
+    rules::Proposal,
+    store::{self, Assumptions},
+};
 use crate::{
     access::{MachineRef, VaultRef},
     error::{Error, Result},
 };
 
+/// Fewer entries than this cost less than the commit around them.
+const WORTH_A_COMMIT: usize = 16;
 const GROUP_ENTRIES: usize = 2_000;
 const GROUP_BYTES: usize = 8 * 1024 * 1024;
+const REMEMBERED_RECIPIENTS: usize = 1_000;
 const COMMIT_DEADLINE: Duration = Duration::from_secs(20);
 
 /// One request's valid entries.
@@ -60,12 +70,18 @@ pub enum Outcome {
     Rejected(Rejection),
 }
 
+/// The machines that entries were last addressed to. Postgres confirms them with each use.
+type Recipients = HashMap<MachineName, Uuid>;
+
 pub async fn run(hub: Arc<Hub>, vault: VaultRef, mut queue: mpsc::Receiver<Submission>) {
-    let mut head = None;
+    let (mut head, mut recipients) = (None, Recipients::new());
+    let mut answered = 0;
     while let Some(first) = queue.recv().await {
-        let mut group = gather(first, &mut queue);
+        let mut group = gather(first, &mut queue, answered);
+        answered = group.len();
         let started = Instant::now();
-        let committed = tokio::time::timeout(COMMIT_DEADLINE, commit(&hub, &vault, head.take(), &mut group)).await;
+        let attempt = commit(&hub, &vault, head.take(), &mut recipients, &mut group);
+        let committed = tokio::time::timeout(COMMIT_DEADLINE, attempt).await;
         metrics::histogram!("hive_commit_duration_seconds").record(started.elapsed());
         match committed.unwrap_or_else(|_| Err(Error::busy("The database did not answer in time"))) {
             Ok((outcomes, new_head)) => {
@@ -74,28 +90,42 @@ pub async fn run(hub: Arc<Hub>, vault: VaultRef, mut queue: mpsc::Receiver<Submi
                     submission.reply.send(outcomes.map(|outcomes| Receipt { outcomes, head: new_head })).ok();
                 }
             }
-            Err(error) => group.into_iter().for_each(|submission| drop(submission.reply.send(Err(error.clone())))),
+            Err(error) => {
+                hub.lanes.forget();
+                group.into_iter().for_each(|submission| drop(submission.reply.send(Err(error.clone()))));
+            }
         }
     }
 }
 
-fn gather(first: Submission, queue: &mut mpsc::Receiver<Submission>) -> Vec<Submission> {
+/// Takes about half of the writers, counting those just `answered`, who are likely to write again. The relay then
+/// serves one half while Postgres commits the other; if all moved as one, each would stand idle in turn.
+fn gather(first: Submission, queue: &mut mpsc::Receiver<Submission>, answered: usize) -> Vec<Submission> {
+    let half = (1 + queue.len() + answered).div_ceil(2);
     let (mut group, mut entries, mut bytes) = (Vec::new(), 0, 0);
     let mut next = Some(first);
     while let Some(submission) = next {
         entries += submission.offers.len();
         bytes += submission.offers.iter().map(|offer| offer.draft.payload.len()).sum::<usize>();
         group.push(submission);
-        next = if entries < GROUP_ENTRIES && bytes < GROUP_BYTES { queue.try_recv().ok() } else { None };
+        let has_its_share = group.len() >= half && entries >= WORTH_A_COMMIT;
+        next =
+            if !has_its_share && entries < GROUP_ENTRIES && bytes < GROUP_BYTES { queue.try_recv().ok() } else { None };
     }
     group
 }
 
 type Committed = (Vec<Result<Vec<Outcome>>>, Cursor);
 
-async fn commit(hub: &Hub, vault: &VaultRef, head: Option<Cursor>, group: &mut [Submission]) -> Result<Committed> {
+async fn commit(
+    hub: &Hub,
+    vault: &VaultRef,
+    head: Option<Cursor>,
+    recipients: &mut Recipients,
+    group: &mut [Submission],
+) -> Result<Committed> {
     if let Some(head) = head
-        && let Some(committed) = commit_unseen(hub, vault, head, group).await?
+        && let Some(committed) = commit_unseen(hub, vault, head, recipients, group).await?
     {
         return Ok(committed);
     }
@@ -107,7 +137,7 @@ async fn commit(hub: &Hub, vault: &VaultRef, head: Option<Cursor>, group: &mut [
     }
     let mut all = Vec::new();
     for submission in group {
-        all.push(match decide(hub, &mut ledger, &mut known, submission).await {
+        all.push(match decide(hub, &mut ledger, &mut known, recipients, submission).await {
             Err(error) if error.code() != Code::CursorDiverged => return Err(error),
             outcomes => outcomes,
         });
@@ -119,19 +149,19 @@ async fn commit_unseen(
     hub: &Hub,
     vault: &VaultRef,
     head: Cursor,
+    recipients: &Recipients,
     group: &mut [Submission],
 ) -> Result<Option<Committed>> {
-    let offers = || group.iter().flat_map(|submission| &submission.offers);
-    let drafts: Vec<&Draft> = offers().map(|offer| &offer.draft).collect();
-    if drafts.is_empty() || offers().any(|offer| offer.recipient().is_some() || hub.rules.govern(&offer.entry.kind)) {
+    let Some(assumed) = assume(hub, head, recipients, group) else { return Ok(None) };
+    let drafts: Vec<&Draft> =
+        group.iter().flat_map(|submission| &submission.offers).map(|offer| &offer.draft).collect();
+    if drafts.is_empty() {
         return Ok(None);
     }
-    let witnesses: Vec<Cursor> =
-        group.iter().filter_map(|submission| submission.witness).filter(|witness| *witness != head).collect();
-    let mark = rand::random();
-    let Some(stored_at) = store::insert(&hub.pool, vault.id, head, mark, &drafts, &witnesses).await? else {
-        return Ok(None);
-    };
+    let (mark, mut lane) = (rand::random(), hub.lanes.take().await?);
+    let stored_at = store::insert(&mut lane.connection, vault.id, head, mark, &drafts, &assumed).await?;
+    lane.give_back();
+    let Some(stored_at) = stored_at else { return Ok(None) };
     let mut seqs = head.seq + 1..;
     let stored = |submission: &Submission| {
         Ok(submission
@@ -146,10 +176,30 @@ async fn commit_unseen(
     Ok(Some((outcomes, hub.committed(vault.id, store::numbered(head, mark, stored_at, drafts)))))
 }
 
+/// `None` if some entry cannot be stored without looking.
+fn assume(hub: &Hub, head: Cursor, recipients: &Recipients, group: &mut [Submission]) -> Option<Assumptions> {
+    let mut members = Vec::new();
+    for offer in group.iter_mut().flat_map(|submission| &mut submission.offers) {
+        if hub.rules.govern(&offer.entry.kind) {
+            return None;
+        }
+        if let Some(name) = offer.recipient() {
+            let recipient = *recipients.get(name)?;
+            offer.draft.bind_to(recipient);
+            members.push(recipient);
+        }
+    }
+    members.sort_unstable();
+    members.dedup();
+    let witnesses = group.iter().filter_map(|submission| submission.witness).filter(|witness| *witness != head);
+    Some(Assumptions { witnesses: witnesses.collect(), members })
+}
+
 async fn decide(
     hub: &Hub,
     ledger: &mut Ledger,
     known: &mut HashMap<Uuid, (i64, NewEntry)>,
+    recipients: &mut Recipients,
     submission: &mut Submission,
 ) -> Result<Vec<Outcome>> {
     let vault = ledger.vault.id;
@@ -180,8 +230,12 @@ async fn decide(
                 None => members.insert(crate::access::vaults::members(ledger.connection(), vault).await?),
             };
             match members.iter().find(|member| member.name == *name) {
-                Some(recipient) => draft.private_to = draft.private_to.and(Some(recipient.id)),
+                Some(recipient) => {
+                    draft.bind_to(recipient.id);
+                    remember(recipients, recipient);
+                }
                 None => {
+                    recipients.remove(name);
                     outcomes.push(Outcome::Rejected(unknown_machine(name.as_str(), members)));
                     continue;
                 }
@@ -208,6 +262,13 @@ async fn decide(
         outcomes.push(Outcome::Stored { id, seq });
     }
     Ok(outcomes)
+}
+
+fn remember(recipients: &mut Recipients, machine: &MachineRef) {
+    if recipients.len() == REMEMBERED_RECIPIENTS {
+        recipients.clear();
+    }
+    recipients.insert(machine.name.clone(), machine.id);
 }
 
 fn unknown_machine(name: &str, members: &[MachineRef]) -> Rejection {

@@ -154,6 +154,27 @@ fn a_private_entry_is_seen_by_its_two_machines_and_by_no_other_route_or_token() 
 }
 
 #[test]
+fn an_address_that_worked_before_follows_its_name_when_the_machine_leaves_or_is_succeeded() {
+    let relay = Relay::start();
+    let (laptop, desk) = (relay.machine("laptop"), relay.machine("desk"));
+    let whisper = |body: &str| {
+        laptop.append(json!([{"key": body, "worker": "w", "body": body, "to": "@desk", "privacy": "private"}]))[0]
+            .take()
+    };
+    whisper("one");
+    whisper("two");
+    assert_eq!(texts(&desk.log(), "body"), ["one", "two"]);
+
+    relay.cli(&["revoke", "desk"]).ok();
+    let namesake = relay.machine("desk");
+    whisper("three");
+    assert_eq!(texts(&namesake.log(), "body"), ["three"]);
+
+    relay.admin().delete(&format!("/v1/admin/vaults/{VAULT}/members/desk")).ok();
+    assert_eq!(whisper("four")["error"]["code"], "unknown_machine");
+}
+
+#[test]
 fn a_machine_cannot_post_as_another() {
     let relay = Relay::start();
     let (laptop, desk) = (relay.machine("laptop"), relay.machine("desk"));
