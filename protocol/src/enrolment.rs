@@ -95,10 +95,9 @@ pub struct Enrolment {
     /// The vault that the invite was for.
     pub vault: VaultName,
     pub relay_id: Uuid,
-    pub now: DateTime<Utc>,
-    /// When the machine that this one replaces was last heard from.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub replaced_last_seen_at: Option<DateTime<Utc>>,
+    /// Entries of `vault` stored from this time on are for this machine. It lies in the past for a
+    /// machine that replaces one which had not fetched everything.
+    pub starts_at: DateTime<Utc>,
 }
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]

@@ -1,6 +1,5 @@
 //! Redeems an invite.
 
-use chrono::{DateTime, Utc};
 use hive_protocol::{
     enrolment::{EnrolRequest, Enrolment, InviteCode},
     names::{MachineName, VaultName},
@@ -49,24 +48,26 @@ pub async fn enrol(app: &App, caller: Option<&MachineRef>, request: EnrolRequest
         Some(machine) => Some(machine.id),
         None => find_by_secret(&mut transaction, &secret).await?,
     };
-    let mut replaced_last_seen_at = None;
     let (machine_id, action) = match (known, invite.replaces) {
         (Some(id), Some(replaced)) if id != replaced => {
             return Err(Error::invalid("This invite replaces another machine; use it with `hive join --new-identity`"));
         }
         (Some(id), _) => (id, "member_added"),
         (None, Some(id)) => {
-            replaced_last_seen_at = Some(replace(&mut transaction, usable(&invite)?, id, &secret).await?);
+            replace(&mut transaction, usable(&invite)?, id, &secret).await?;
             (id, "machine_replaced")
         }
         (None, None) => (create(&mut transaction, usable(&invite)?, request.name, &secret).await?, "machine_enrolled"),
     };
     let joined = vaults::admit(&mut *transaction, invite.vault_id, machine_id).await?;
-    let (name, vaults): (MachineName, _) = sqlx::query(
-        "select json_build_array(name, array(select v.name from memberships join vaults v on v.id = vault_id where machine_id = $1 order by 1))
+    let (name, vaults, starts_at): (MachineName, _, _) = sqlx::query(
+        "select json_build_array(name, array(select v.name from memberships join vaults v on v.id = vault_id where machine_id = $1 order by 1),
+             coalesce((select stored_at from memberships m join entries e using (vault_id)
+                       where vault_id = $2 and m.machine_id = $1 and seq > fetched_seq order by seq limit 1), clock_timestamp()))
          from machines where id = $1",
     )
     .bind(machine_id)
+    .bind(invite.vault_id)
     .one(&mut *transaction)
     .await?;
     // A repeated request changes nothing, so it spends nothing.
@@ -79,17 +80,11 @@ pub async fn enrol(app: &App, caller: Option<&MachineRef>, request: EnrolRequest
             .await?;
     }
     transaction.commit().await?;
+    if invite.replaces.is_some() {
+        app.gate.forget();
+    }
     let secret = caller.is_none().then_some(secret);
-    Ok(Enrolment {
-        machine_id,
-        name,
-        secret,
-        vaults,
-        vault: invite.vault,
-        relay_id: app.id,
-        now: Utc::now(),
-        replaced_last_seen_at,
-    })
+    Ok(Enrolment { machine_id, name, secret, vaults, vault: invite.vault, relay_id: app.id, starts_at })
 }
 
 async fn lock_invite(connection: &mut PgConnection, code: &str) -> Result<Invite> {
@@ -158,18 +153,16 @@ async fn create(
         .ok_or_else(|| Error::new(Code::NameTaken, format!("A machine named {name} is already enrolled")))
 }
 
-/// Returns when the machine was last heard from.
-async fn replace(connection: &mut PgConnection, invite: &Invite, id: Uuid, secret: &str) -> Result<DateTime<Utc>> {
-    let last_seen_at = sqlx::query_scalar(
-        "update machines new set secret_hash = $2, generation = new.generation + 1, claim_number = 0, claim_nonce = null, claim_host = null,
-             ephemeral_seconds = coalesce($3, new.ephemeral_seconds), last_seen_at = now()
-         from machines old where old.id = new.id and new.id = $1 returning old.last_seen_at",
+async fn replace(connection: &mut PgConnection, invite: &Invite, id: Uuid, secret: &str) -> Result<()> {
+    sqlx::query(
+        "update machines set secret_hash = $2, generation = generation + 1, claim_number = 0, claim_nonce = null, claim_host = null,
+             ephemeral_seconds = coalesce($3, ephemeral_seconds), last_seen_at = now()
+         where id = $1",
     )
     .bind(id)
     .bind(hash(secret))
     .bind(invite.ephemeral_seconds)
-    .fetch_one(&mut *connection)
+    .execute(&mut *connection)
     .await?;
-    signals::access_withdrawn(connection).await?;
-    Ok(last_seen_at)
+    signals::access_withdrawn(connection).await
 }

@@ -35,10 +35,8 @@ pub async fn enrol_machine(
         Error::new(Code::RateLimited, "Too many enrolments from this address have failed").retry_after(wait)
     })?;
     let enrolment = enrol::enrol(&app, caller.as_ref().map(machine_of).transpose()?, request).await;
-    match &enrolment {
-        Err(error) if error.code() == Code::InvalidInvite => failures.charge(client, 1, Instant::now()),
-        Ok(enrolment) if enrolment.replaced_last_seen_at.is_some() => app.gate.forget(),
-        _ => {}
+    if enrolment.as_ref().is_err_and(|error| error.code() == Code::InvalidInvite) {
+        failures.charge(client, 1, Instant::now());
     }
     enrolment.map(Json)
 }
