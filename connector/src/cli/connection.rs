@@ -1,0 +1,147 @@
+//! `hive connect`, `stop`, `flush` and `token`.
+
+use std::{io::IsTerminal, time::Duration};
+
+use anyhow::{Context as _, Result, bail};
+use clap::Args;
+use hive_protocol::{names::VaultName, terminal::counted, time::parse_duration};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::json;
+use tracing_subscriber::EnvFilter;
+
+use super::context::Context;
+use crate::{
+    client::PATIENTLY,
+    daemon::{self, control},
+    home::bell::Bell,
+    leanctx::{self, Adapter},
+    pidfile,
+    station::Station,
+    status::Status,
+    store::{Db, outbox, vaults},
+    sync::{self, report},
+};
+
+/// A catch-up that makes no headway for this long is left to the connector.
+const STALLED: Duration = Duration::from_secs(2);
+
+#[derive(Args)]
+pub struct Connect {
+    /// How much to log
+    #[arg(long, env = "HIVE_LOG", default_value = "info", value_name = "LEVEL")]
+    log: String,
+    /// Leave the terminal's session, as a connector that was started on demand does
+    #[arg(long, hide = true)]
+    detached: bool,
+}
+
+#[derive(Args)]
+pub struct Flush {
+    #[arg(long, default_value = "30s", value_parser = parse_duration, value_name = "DURATION")]
+    pub timeout: Duration,
+}
+
+pub async fn connect(context: &Context, options: Connect) -> Result<()> {
+    if options.detached {
+        nix::unistd::setsid().ok();
+    }
+    let filter = EnvFilter::new(format!("warn,hive_connector={}", options.log));
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).log_internal_errors(false);
+    logs.with_ansi(std::io::stderr().is_terminal()).with_writer(std::io::stderr).init();
+    // Fails now, with the cause, if the machine has not joined or its settings cannot be read.
+    drop(context.open()?);
+    daemon::run(&context.home).await
+}
+
+pub fn stop(context: &Context) -> Result<()> {
+    let stopped = control::stop(&context.home)?;
+    context.show(
+        &json!({"stopped": stopped}),
+        if stopped { "Stopped the connector." } else { "The connector was not running." },
+    )
+}
+
+pub async fn token(context: &Context) -> Result<()> {
+    let station = context.open()?;
+    let client = station.client()?;
+    let token = client.within(PATIENTLY, client.fresh_token()).await?;
+    context.show(&token, &token.token)
+}
+
+pub async fn flush(context: &Context, options: &Flush) -> Result<()> {
+    drain(&context.station()?, options.timeout).await?;
+    context.show(&json!({"queued": 0}), "Nothing is waiting to be sent.")
+}
+
+/// Sends what is on the bus and in the outbox, then the counters and receipts.
+pub async fn drain(station: &Station, patience: Duration) -> Result<()> {
+    let started = std::time::Instant::now();
+    leanctx::adopt_friction(station)?;
+    Adapter::new(station).pass(station, false)?;
+    Bell::Work.ring(&station.home);
+    let waiting = |db: &Db| station.vaults().map(|vault| outbox::waiting(db, vault)).sum::<Result<u64>>();
+    let (total, bar) = (station.store.read(waiting)?, progress_bar("sending"));
+    bar.set_length(total);
+    let is_drained = sync::push_until(station, patience, |db| {
+        waiting(db).inspect(|left| bar.set_position(total.saturating_sub(*left))).map(|left| left == 0)
+    })
+    .await?;
+    bar.finish_and_clear();
+    if !is_drained {
+        let status = Status::of(station)?;
+        let cause = status
+            .problems
+            .iter()
+            .find(|problem| ["send:", "fetch:"].iter().any(|task| problem.topic.starts_with(task)));
+        bail!(
+            "{} still to be sent, and kept. {}",
+            counted(status.queued, "entry is", "entries are"),
+            cause.map_or("Try a longer --timeout.", |problem| &problem.message)
+        );
+    }
+    let reports = async {
+        for vault in station.vaults() {
+            report::friction(station, vault).await?;
+            report::reads(station, vault).await?;
+        }
+        anyhow::Ok(())
+    };
+    // The promise is about entries. Counters go along if the relay is there to take them.
+    let left = patience.saturating_sub(started.elapsed()).clamp(STALLED, PATIENTLY);
+    if let Err(error) = tokio::time::timeout(left, reports).await.context("the relay did not answer").flatten() {
+        super::context::warn(&format!("No entry is waiting, but the latest counters were not sent: {error:#}"));
+    }
+    Ok(())
+}
+
+/// On a terminal, shows the connector working through a long backlog.
+pub async fn show_catch_up(context: &Context, station: &Station, vault: &VaultName) -> Result<()> {
+    if context.json || !std::io::stderr().is_terminal() || pidfile::running(&context.home).is_none() {
+        return Ok(());
+    }
+    let (bar, mut first, mut moved) = (progress_bar("catching up"), None, std::time::Instant::now());
+    while moved.elapsed() < STALLED {
+        let progress = station.store.read(|db| vaults::progress(db, vault))?;
+        if progress.cursor.is_some() {
+            if progress.fetched_seq >= progress.head {
+                break;
+            }
+            let start = *first.get_or_insert(progress.fetched_seq);
+            if progress.fetched_seq.saturating_sub(start) != bar.position() {
+                moved = std::time::Instant::now();
+            }
+            bar.set_length(progress.head.saturating_sub(start));
+            bar.set_position(progress.fetched_seq.saturating_sub(start));
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    bar.finish_and_clear();
+    Ok(())
+}
+
+/// Hidden unless standard error is a terminal.
+fn progress_bar(doing: &'static str) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len} entries")
+        .unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::no_length().with_style(style).with_message(doing)
+}

@@ -1,0 +1,163 @@
+//! What all commands share: their options, the station, and printing.
+
+use std::{
+    io::{IsTerminal, Read, Write},
+    path::PathBuf,
+};
+
+use anyhow::{Context as _, Result, ensure};
+use clap::{Args, builder::FalseyValueParser};
+use hive_protocol::{
+    limits,
+    names::{VaultName, WorkerId},
+    terminal,
+};
+use serde::Serialize;
+
+use crate::{
+    client::token::Purpose,
+    daemon::control,
+    home::{Home, Stamp},
+    session::{Identity, Session},
+    station::{Scope, Station},
+    store::{self, recovery},
+};
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every command")]
+pub struct Global {
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+    /// The vault, if not the one linked to this folder
+    #[arg(long = "vault", id = "chosen_vault", global = true, env = "HIVE_VAULT", value_name = "VAULT")]
+    vault: Option<VaultName>,
+    /// Where this machine's state is kept [default: ~/.local/share/hive]
+    #[arg(long, global = true, env = "HIVE_HOME", value_name = "FOLDER")]
+    home: Option<PathBuf>,
+    /// Do not start the connector in the background
+    #[arg(long, global = true, env = "HIVE_NO_AUTOSTART", value_parser = FalseyValueParser::new())]
+    no_autostart: bool,
+}
+
+/// The options of a command that a worker runs.
+#[derive(Args, Clone, Default)]
+pub struct Acting {
+    /// The worker to act as [default: the enclosing agent, else your login name]
+    #[arg(long = "as", env = "HIVE_AS", value_name = "WORKER")]
+    worker: Option<WorkerId>,
+    /// The role that others can address this worker by. It is remembered
+    #[arg(long, env = "HIVE_ROLE")]
+    role: Option<String>,
+    /// What this worker is doing, as `hive who` shows it
+    #[arg(long, value_name = "TEXT")]
+    status: Option<String>,
+}
+
+impl Acting {
+    pub fn identity(&self) -> Identity {
+        Identity {
+            id: self.worker.clone(),
+            role: self.role.clone().filter(|role| !role.trim().is_empty()),
+            status: self.status.clone(),
+            ..Identity::default()
+        }
+    }
+}
+
+/// Ends the command with this code, when everything has been said.
+#[derive(Debug, thiserror::Error)]
+#[error("exit code {0}")]
+pub struct Exit(pub u8);
+
+pub struct Context {
+    pub home: Home,
+    pub json: bool,
+    pub vault: Option<VaultName>,
+    pub autostarts: bool,
+}
+
+impl Context {
+    pub fn new(global: Global) -> Result<Self> {
+        Ok(Self {
+            home: Home::locate(global.home)?,
+            json: global.json,
+            vault: global.vault,
+            autostarts: !global.no_autostart,
+        })
+    }
+
+    pub fn folder(&self) -> PathBuf {
+        std::env::current_dir().unwrap_or_default()
+    }
+
+    /// Opens the station without starting the connector. A state file that is damaged is rebuilt.
+    pub fn open(&self) -> Result<Station> {
+        let state = Stamp::of(&self.home.path(store::FILE));
+        match Station::open(&self.home, Purpose::Command) {
+            Err(error) if recovery::is_damage(&error) => {
+                warn(&recovery::rebuild(&self.home, state)?);
+                Station::open(&self.home, Purpose::Command)
+            }
+            station => station,
+        }
+    }
+
+    pub fn start_connector(&self) -> Result<()> {
+        if self.autostarts { control::start_and_wait(&self.home) } else { Ok(()) }
+    }
+
+    pub fn station(&self) -> Result<Station> {
+        let station = self.open()?;
+        self.start_connector()?;
+        Ok(station)
+    }
+
+    pub fn scope(&self) -> Result<(Station, Scope)> {
+        let station = self.station()?;
+        let scope = station.scope(self.vault.as_ref(), &self.folder())?;
+        Ok((station, scope))
+    }
+
+    pub fn session(&self, acting: &Acting) -> Result<Session> {
+        let (station, scope) = self.scope()?;
+        Session::begin(station, scope, &acting.identity())
+    }
+
+    /// A table with other machines' text in it: bare for a person at a terminal, fenced for anything else.
+    pub fn fenced(&self, table: &str, origin: &str) -> String {
+        if std::io::stdout().is_terminal() { table.into() } else { crate::fence::around(table, origin, "") }
+    }
+
+    /// Prints `value` under `--json`, else `text` with control characters made harmless.
+    pub fn show(&self, value: &impl Serialize, text: impl AsRef<str>) -> Result<()> {
+        print(&if self.json { terminal::json(value, true)? } else { terminal::harmless(text.as_ref()) })
+    }
+}
+
+pub fn print(text: &str) -> Result<()> {
+    let mut stdout = std::io::stdout().lock();
+    writeln!(stdout, "{text}")?;
+    Ok(stdout.flush()?)
+}
+
+pub fn warn(text: &str) {
+    writeln!(std::io::stderr(), "{}", terminal::harmless(text)).ok();
+}
+
+/// The text itself, or standard input for `-`.
+pub fn text_argument(text: String) -> Result<String> {
+    if text != "-" {
+        return Ok(text);
+    }
+    let mut bytes = Vec::new();
+    std::io::stdin().take(limits::BODY_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    ensure!(
+        bytes.len() <= limits::BODY_BYTES,
+        "not sent: the input is over the limit of {} bytes; shorten it, or commit the text and send its path",
+        limits::BODY_BYTES
+    );
+    String::from_utf8(bytes)
+        .ok()
+        .context("not sent: the input is not UTF-8 text; convert it first, for example with iconv")
+}

@@ -1,0 +1,10 @@
+//! `hive dashboard`.
+
+use super::context::Context;
+
+#[derive(clap::Args)]
+pub struct Options {}
+
+pub async fn run(_: &Context, _: Options) -> anyhow::Result<()> {
+    anyhow::bail!("this build has no dashboard command")
+}

@@ -1,0 +1,111 @@
+//! `hive send` and `hive inbox`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use hive_protocol::{
+    address::Address,
+    entry::{NewEntry, Priority, Privacy},
+    names::Key,
+    time::{parse_duration, seconds},
+};
+use serde_json::json;
+
+use super::context::{Acting, Context, text_argument, warn};
+use crate::{
+    history, pidfile,
+    post::Origin,
+    reading::{Manner, PageSize},
+    store::outbox::State,
+};
+
+/// What an agent's shell tool shows without cutting it.
+const TEXT_PAGE_BYTES: usize = 24 * 1024;
+/// Holds the longest entry whole.
+const JSON_PAGE_BYTES: usize = 256 * 1024;
+
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  hive send 'main is green again'
+  hive send --to '@*/reviewer' --category review 'PR 12 is ready'
+  git diff --stat | hive send --to @desk --private -")]
+pub struct Send {
+    /// The text, or - to read it from standard input
+    text: String,
+    /// #vault, @machine, @machine/worker, @machine/role, @*/role, local or a local worker [default: the whole vault]
+    #[arg(long, value_name = "ADDRESS")]
+    to: Option<Address>,
+    /// Sending the same key and content again does nothing
+    #[arg(long)]
+    key: Option<Key>,
+    #[arg(long)]
+    category: Option<String>,
+    /// The entry that this answers
+    #[arg(long, value_name = "ID")]
+    reply_to: Option<String>,
+    /// Let only the machine in --to read it
+    #[arg(long)]
+    private: bool,
+    /// Mark it as high priority
+    #[arg(long)]
+    urgent: bool,
+    /// How long it waits for a reader [default: 7d]
+    #[arg(long, value_parser = parse_duration, value_name = "DURATION")]
+    ttl: Option<Duration>,
+    #[command(flatten)]
+    acting: Acting,
+}
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  hive inbox --as bob --role reviewer --wait 30s")]
+pub struct Inbox {
+    /// If nothing is unread, wait this long for an entry
+    #[arg(long, default_value = "0", value_parser = parse_duration, value_name = "DURATION")]
+    wait: Duration,
+    /// Leave the entries unread
+    #[arg(long)]
+    peek: bool,
+    /// The most entries on the page
+    #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u16).range(1..=1_000), value_name = "N")]
+    limit: u16,
+    #[command(flatten)]
+    acting: Acting,
+}
+
+pub fn send(context: &Context, options: Send) -> Result<()> {
+    let (body, session) = (text_argument(options.text)?, context.session(&options.acting)?);
+    let message = session.message(body);
+    let entry = NewEntry {
+        key: options.key.unwrap_or_else(|| message.key.clone()),
+        to: options.to,
+        category: options.category,
+        priority: options.urgent.then_some(Priority::High),
+        privacy: options.private.then_some(Privacy::Private),
+        reply_to: options.reply_to.map(|id| history::resolve_id(&session.station, &id)).transpose()?,
+        ttl_seconds: options.ttl.map(seconds),
+        ..message
+    };
+    let (posted, is_duplicate) = session.post(entry, Origin::default())?;
+    session.doubt_about(&posted.entry)?.iter().for_each(|doubt| warn(doubt));
+    if posted.state == State::Queued && pidfile::running(&context.home).is_none() {
+        warn("The connector is not running, so the entry waits for `hive connect` or `hive flush`.");
+    }
+    let status = if is_duplicate { json!("duplicate") } else { json!(posted.state) };
+    let text = format!("{} {}", if is_duplicate { "Already sent as" } else { "Sent" }, posted.id);
+    context.show(&json!({"id": posted.id, "key": posted.entry.key, "status": status, "seq": posted.seq}), text)
+}
+
+pub async fn inbox(context: &Context, options: Inbox) -> Result<()> {
+    let session = context.session(&options.acting)?;
+    session.wait_for_unread(options.wait).await?;
+    let size =
+        PageSize { entries: options.limit.into(), bytes: if context.json { JSON_PAGE_BYTES } else { TEXT_PAGE_BYTES } };
+    session.read_page(size, if options.peek { Manner::Peek } else { Manner::Read }, |page| {
+        context.show(
+            page,
+            if page.is_empty() { "Nothing is unread.".into() } else { page.text("run `hive inbox` again.") },
+        )
+    })
+}

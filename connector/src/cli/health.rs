@@ -1,0 +1,43 @@
+//! `hive status`, `doctor` and `who`.
+
+use anyhow::Result;
+use hive_protocol::terminal::one_line;
+
+use super::context::{Context, Exit};
+use crate::{
+    coordination::roster,
+    doctor::{self, Findings, Verdict},
+    status::Status,
+};
+
+pub fn status(context: &Context) -> Result<()> {
+    let status = Status::of(&context.station()?)?;
+    context.show(&status, status.text()?)
+}
+
+pub async fn doctor(context: &Context) -> Result<()> {
+    let found = match context.station() {
+        Ok(station) => doctor::examine(&station).await?,
+        Err(error) => {
+            let mut found = Findings::default();
+            found.add("state", Verdict::Failed, crate::store::recovery::explain(&error, &context.home));
+            found
+        }
+    };
+    let line = |finding: &doctor::Finding| {
+        format!(
+            "{:8}{:12}{}",
+            format!("{:?}", finding.verdict).to_lowercase(),
+            finding.check,
+            one_line(&finding.message)
+        )
+    };
+    context.show(&found, found.findings.iter().map(line).collect::<Vec<_>>().join("\n"))?;
+    if found.findings.iter().any(|finding| finding.verdict == Verdict::Failed) { Err(Exit(1).into()) } else { Ok(()) }
+}
+
+pub async fn who(context: &Context) -> Result<()> {
+    let (station, scope) = context.scope()?;
+    let (roster, text) = roster::fetch(&station, &scope.vault).await?;
+    context.show(&roster, context.fenced(&text, "the vault's workers"))
+}

@@ -1,0 +1,124 @@
+//! `hive log` and `hive show`.
+
+use std::{collections::HashSet, time::Duration};
+
+use anyhow::Result;
+use chrono::Utc;
+use clap::Args;
+use hive_protocol::{
+    entry::Entry,
+    names::VaultName,
+    terminal,
+    time::{delta, parse_duration},
+};
+
+use super::context::{Context, print, warn};
+use crate::{
+    fence,
+    history::{self, Filter},
+    home::bell::Bell,
+    station::Station,
+    store::journal,
+};
+
+const PREVIEW_BYTES: usize = 2_000;
+
+#[derive(Args)]
+#[command(
+    after_help = "Examples:\n  hive log -f\n  hive log --from @desk --search migration\n  hive log --thread 3f9a1c2b"
+)]
+pub struct Log {
+    /// Keep printing entries as they arrive; with --json, one a line
+    #[arg(short, long)]
+    follow: bool,
+    /// How many of the newest entries to list
+    #[arg(short = 'n', long, default_value_t = 50, value_name = "N")]
+    limit: usize,
+    /// Only the conversation that this entry is part of
+    #[arg(long, value_name = "ID")]
+    thread: Option<String>,
+    /// Only from this @machine, @machine/worker, worker or role
+    #[arg(long, value_name = "SENDER")]
+    from: Option<String>,
+    /// Only to this address
+    #[arg(long, value_name = "ADDRESS")]
+    to: Option<String>,
+    #[arg(long)]
+    category: Option<String>,
+    #[arg(long)]
+    kind: Option<String>,
+    /// Only entries whose text holds this, in any case
+    #[arg(long, value_name = "TEXT")]
+    search: Option<String>,
+    #[arg(long, value_parser = parse_duration, value_name = "DURATION")]
+    since: Option<Duration>,
+}
+
+#[derive(Args)]
+pub struct Show {
+    /// The entry's id, or its start
+    id: String,
+}
+
+fn text(entry: &Entry) -> String {
+    let number = entry.seq.map_or("-".into(), |seq| seq.to_string());
+    format!("#{number} {}\n{}", entry.sent.kind, fence::entry(entry, PREVIEW_BYTES))
+}
+
+pub async fn log(context: &Context, options: Log) -> Result<()> {
+    let (station, scope) = context.scope()?;
+    let Log { follow, limit, thread, from, to, category, kind, search, since } = options;
+    let thread = thread.map(|id| history::resolve_id(&station, &id)).transpose()?;
+    let filter =
+        Filter { from, to, category, kind, search, since: since.map(|since| Utc::now() - delta(since)), thread };
+    let newest = station
+        .store
+        .read(|db| journal::before(db, &scope.vault, i64::MAX, 1))?
+        .first()
+        .map_or(0, |kept| kept.position);
+    let listing = history::list(&station, &scope.vault, &filter, limit).await?;
+    listing.caveat.iter().for_each(|caveat| warn(caveat));
+    if follow {
+        return keep_printing(context, &station, &scope.vault, &filter, listing.entries, newest).await;
+    }
+    let entries: Vec<String> = listing.entries.iter().map(text).collect();
+    context.show(&listing, if entries.is_empty() { "No entries.".into() } else { entries.join("\n\n") })
+}
+
+/// Follows this machine's copy, which the connector keeps whole through outages and restores.
+async fn keep_printing(
+    context: &Context,
+    station: &Station,
+    vault: &VaultName,
+    filter: &Filter,
+    first: Vec<Entry>,
+    mut position: i64,
+) -> Result<()> {
+    let emit = |entry: &Entry| {
+        print(&if context.json { terminal::json(entry, false)? } else { terminal::harmless(&text(entry)) + "\n" })
+    };
+    first.iter().try_for_each(emit)?;
+    let mut shown: HashSet<_> = first.iter().map(|entry| entry.id).collect();
+    let mut news = Bell::News.listen(&station.home);
+    loop {
+        let arrived = station.store.read(|db| journal::after(db, vault, position, 200))?;
+        if arrived.is_empty() {
+            news.wait().await;
+        }
+        for journal::Kept { position: next, entry, .. } in arrived {
+            position = next;
+            let is_in_thread =
+                filter.thread.is_none() || entry.sent.reply_to.is_some_and(|parent| shown.contains(&parent));
+            if is_in_thread && filter.matches(&entry) && !shown.contains(&entry.id) {
+                emit(&entry)?;
+                shown.extend(filter.thread.map(|_| entry.id));
+            }
+        }
+    }
+}
+
+pub async fn show(context: &Context, Show { id }: Show) -> Result<()> {
+    let (station, scope) = context.scope()?;
+    let tracked = history::track(&station, &scope.vault, history::resolve_id(&station, &id)?).await?;
+    context.show(&tracked, format!("{}\n{}", fence::entry(&tracked.entry, fence::WHOLE), tracked.progress()))
+}

@@ -1,0 +1,150 @@
+//! `hive join`, `link`, `unlink` and `leave`.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Context as _, Result};
+use clap::{Args, builder::FalseyValueParser};
+use hive_protocol::{
+    names::{MachineName, VaultName},
+    time::parse_duration,
+};
+use serde_json::json;
+
+use super::{connection, context::Context};
+use crate::{
+    checkout::Checkout,
+    enrol::{self, Joining, link::Linking},
+    home::{
+        bell::Bell,
+        config::{Config, Share},
+        read_text,
+    },
+    leanctx::Adapter,
+    status::Status,
+};
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  hive join https://10.0.0.5:7878 hive_invite_... --name laptop")]
+pub struct Join {
+    /// The relay's address
+    url: String,
+    /// The invite code, from `hive-relay invite`
+    code: String,
+    /// This machine's name [default: its host name]
+    #[arg(long, env = "HIVE_NAME")]
+    name: Option<MachineName>,
+    /// Accept an unencrypted address that is not on this machine
+    #[arg(long, env = "HIVE_ALLOW_HTTP", value_parser = FalseyValueParser::new())]
+    allow_http: bool,
+    /// Also trust this private certificate authority (PEM)
+    #[arg(long, env = "HIVE_CA_FILE", value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+    /// Enrol afresh: for a copy of another machine, or a move to another relay
+    #[arg(long)]
+    new_identity: bool,
+    #[command(flatten)]
+    sharing: Sharing,
+}
+
+#[derive(Args)]
+pub struct Sharing {
+    /// Which entries of the local bus leave [default: all]
+    #[arg(long, env = "HIVE_SHARE")]
+    share: Option<Share>,
+    /// Also share messages that the hooks mirror from an agent's host
+    #[arg(long, env = "HIVE_SHARE_MIRRORED", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = FalseyValueParser::new(), value_name = "BOOL")]
+    share_mirrored: Option<bool>,
+    /// Also deliver entries from this long ago
+    #[arg(long, value_parser = parse_duration, value_name = "DURATION")]
+    since: Option<Duration>,
+}
+
+impl Sharing {
+    fn linking(&self) -> Linking {
+        Linking { share: self.share, share_mirrored: self.share_mirrored }
+    }
+}
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  hive link payments ~/src/payments --share addressed")]
+pub struct Link {
+    vault: VaultName,
+    /// [default: the current folder]
+    path: Option<PathBuf>,
+    #[command(flatten)]
+    sharing: Sharing,
+}
+
+#[derive(Args)]
+pub struct Unlink {
+    /// [default: the current folder]
+    path: Option<PathBuf>,
+}
+
+pub async fn join(context: &Context, options: Join) -> Result<()> {
+    let Join { url, code, name, allow_http, ca_file, new_identity, sharing } = options;
+    let ca_pem = ca_file
+        .map(|file| read_text(&file)?.with_context(|| format!("{} does not exist", file.display())))
+        .transpose()?;
+    let joining = Joining { url, code: code.parse()?, name, allow_http, ca_pem, new_identity, since: sharing.since };
+    let (station, vault) = enrol::join(&context.home, joining).await?;
+
+    let (me, folder) = (&station.credentials, context.folder());
+    let elsewhere = station.linked(&folder).filter(|scope| scope.vault != vault);
+    let is_checkout = Checkout::containing(&folder).is_some_and(|checkout| checkout.git_dir.is_some());
+    let link = (is_checkout && elsewhere.is_none())
+        .then(|| enrol::link::link(&context.home, &vault, &folder, &sharing.linking()))
+        .transpose()?;
+    let next = match (&link, elsewhere) {
+        (Some(link), _) => format!("Linked {}. Try: hive send 'hello'", link.path.display()),
+        (_, Some(scope)) => {
+            format!("This checkout stays linked to {}. In {vault}'s checkout, run: hive link {vault}", scope.vault)
+        }
+        _ => format!("In the project's checkout, run: hive link {vault}"),
+    };
+    Bell::Work.ring(&context.home);
+    context.start_connector()?;
+    let joined = json!({"machine": me.name, "machine_id": me.machine_id, "vault": vault, "vaults": station.vaults().collect::<Vec<_>>(), "link": link});
+    context.show(&joined, format!("Joined {vault} as {}.\n{next}", me.name))?;
+    connection::show_catch_up(context, &station, &vault).await
+}
+
+pub async fn link(context: &Context, Link { vault, path, sharing }: Link) -> Result<()> {
+    let (mut station, folder) = (context.open()?, path.unwrap_or_else(|| context.folder()));
+    anyhow::ensure!(folder.is_dir(), "{} is not a folder", folder.display());
+    enrol::link::prepare_link(&mut station, &vault, sharing.since).await?;
+    // What was posted under the link as it stood is not the new one's to take or to drop.
+    Adapter::new(&station).pass(&station, false)?;
+    let link = enrol::link::link(&context.home, &vault, &folder, &sharing.linking())?;
+    Bell::Work.ring(&context.home);
+    context.start_connector()?;
+    context.show(&link, format!("Linked {} to {vault}.", link.path.display()))?;
+    connection::show_catch_up(context, &station, &vault).await
+}
+
+pub fn unlink(context: &Context, Unlink { path }: Unlink) -> Result<()> {
+    let folder = std::path::absolute(path.unwrap_or_else(|| context.folder()))?;
+    let link = Config::update(&context.home, |config| {
+        let link =
+            config.links.iter().find(|link| link.path == folder).or_else(|| Some(config.link_of(&folder)?.0)).cloned();
+        config.links.retain(|other| Some(other) != link.as_ref());
+        link.with_context(|| format!("{} is not linked; `hive status` lists the links", folder.display()))
+    })?;
+    Bell::Work.ring(&context.home);
+    context.show(&link, format!("Unlinked {} from {}.", link.path.display(), link.vault))
+}
+
+pub async fn leave(context: &Context, options: connection::Flush) -> Result<()> {
+    let station = context.open()?;
+    // A machine that was revoked cannot flush, and with nothing queued it may still leave.
+    if let Err(error) = connection::drain(&station, options.timeout).await
+        && Status::of(&station)?.queued > 0
+    {
+        return Err(error.context("not left"));
+    }
+    enrol::leave(&station).await?;
+    context.show(
+        &json!({"left": station.credentials.name}),
+        format!("{} has left, and its name is free.", station.credentials.name),
+    )
+}

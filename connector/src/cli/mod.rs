@@ -1,0 +1,180 @@
+//! The `hive` command.
+
+mod connection;
+mod context;
+mod dashboard;
+mod entries;
+mod friction;
+mod handoff;
+mod health;
+mod history;
+mod hosts;
+mod lease;
+mod membership;
+mod note;
+mod run;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+use hive_protocol::terminal::harmless;
+
+use self::context::{Context, Exit, Global};
+use crate::{
+    home::Stamp,
+    store::{self, recovery},
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  hive join https://relay.example:7878 CODE      Enrol, and link the checkout that you are in
+  hive send --to @desk/reviewer 'PR 12 is ready' Send to one role on one machine
+  hive inbox --wait 30s                          Read what has come for you
+  hive lease acquire src/billing                 Keep other machines out of a folder
+  hive friction --since 7d                       See where agents got in each other's way";
+
+/// Hive joins the coding agents on this machine to those on the project's other machines.
+#[derive(Parser)]
+#[command(name = "hive", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Enrol with a relay, or add a vault. Inside a checkout, also link it
+    Join(membership::Join),
+    /// Make a checkout and its worktrees part of a vault
+    Link(membership::Link),
+    /// Stop sharing a checkout
+    Unlink(membership::Unlink),
+    /// Flush, then retire this machine
+    Leave(connection::Flush),
+    /// Send an entry. It is safe once this returns, even offline
+    Send(entries::Send),
+    /// Read a page of your unread entries
+    Inbox(entries::Inbox),
+    /// List, search or follow the vault's log
+    Log(history::Log),
+    /// Show one entry whole, and how far it has got
+    Show(history::Show),
+    /// List each machine's workers
+    Who,
+    /// Hold a path or a name against other workers
+    #[command(subcommand)]
+    Lease(lease::Command),
+    /// Pass work, and its leases, to another worker
+    #[command(subcommand)]
+    Handoff(handoff::Command),
+    /// Keep the vault's shared notes
+    #[command(subcommand)]
+    Note(note::Command),
+    /// Have changes compete, reviewed and checked on other machines
+    Run(run::Options),
+    /// Show where agents got in each other's way
+    Friction(friction::Options),
+    /// Print a one-time link that signs you in to the dashboard
+    Dashboard(dashboard::Options),
+    /// Show the connection, the queues and what did not get through
+    Status,
+    /// Check this machine's set-up, and name the fix for each finding
+    Doctor,
+    /// Wait until everything has been sent; fail if it has not
+    Flush(connection::Flush),
+    /// Run the connector in the foreground
+    Connect(connection::Connect),
+    /// Stop the connector
+    Stop,
+    /// Print a token of this machine's that lasts 15 minutes, for curl
+    Token,
+    /// Add Hive to an agent host's configuration, or to git's pre-commit hook
+    Setup(hosts::Setup),
+    /// Serve Hive's tools to an agent over MCP, on standard input and output
+    Mcp(context::Acting),
+    /// What an agent host's hooks run
+    Hook(hosts::Hook),
+    /// Keep the connector running with systemd or launchd
+    #[command(subcommand)]
+    Service(hosts::Service),
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, global } = match Cli::try_parse() {
+        Ok(cli) => cli,
+        // To a host, clap's exit code 2 means that the agent must be blocked.
+        Err(error) if error.use_stderr() && std::env::args_os().nth(1).is_some_and(|word| word == "hook") => {
+            return fail(&error.to_string(), 0);
+        }
+        Err(error) => error.exit(),
+    };
+    let context = match Context::new(global) {
+        Ok(context) => context,
+        Err(error) => return fail(&format!("{error:#}"), 1),
+    };
+    let state = Stamp::of(&context.home.path(store::FILE));
+    match dispatch(&context, command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if recovery::is_damage(&error) => match recovery::rebuild(&context.home, state) {
+            Ok(message) => fail(&format!("{message} Run the command again."), 1),
+            Err(error) => fail(&recovery::explain(&error, &context.home), 1),
+        },
+        Err(error) => match (error.downcast_ref::<Exit>(), error.downcast_ref::<std::io::Error>()) {
+            (Some(Exit(code)), _) => ExitCode::from(*code),
+            // The reader of the output has gone, as `head` does.
+            (_, Some(io)) if io.kind() == std::io::ErrorKind::BrokenPipe => ExitCode::FAILURE,
+            _ => fail(&recovery::explain(&error, &context.home), 1),
+        },
+    }
+}
+
+fn fail(message: &str, code: u8) -> ExitCode {
+    context::warn(&format!("hive: {}", harmless(message)));
+    ExitCode::from(code)
+}
+
+fn dispatch(context: &Context, command: Command) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Join(options) => membership::join(context, options).await,
+            Command::Link(options) => membership::link(context, options).await,
+            Command::Unlink(options) => membership::unlink(context, options),
+            Command::Leave(options) => membership::leave(context, options).await,
+            Command::Send(options) => entries::send(context, options),
+            Command::Inbox(options) => entries::inbox(context, options).await,
+            Command::Log(options) => history::log(context, options).await,
+            Command::Show(options) => history::show(context, options).await,
+            Command::Who => health::who(context).await,
+            Command::Lease(command) => lease::run(context, command).await,
+            Command::Handoff(command) => handoff::run(context, command).await,
+            Command::Note(command) => note::run(context, command).await,
+            Command::Run(options) => run::run(context, options).await,
+            Command::Friction(options) => friction::run(context, options).await,
+            Command::Dashboard(options) => dashboard::run(context, options).await,
+            Command::Status => health::status(context),
+            Command::Doctor => health::doctor(context).await,
+            Command::Flush(options) => connection::flush(context, &options).await,
+            Command::Connect(options) => connection::connect(context, options).await,
+            Command::Setup(options) => hosts::setup(context, options),
+            Command::Mcp(acting) => hosts::mcp(context, &acting).await,
+            Command::Hook(options) => hosts::hook(context, options).await,
+            Command::Service(command) => hosts::service(context, command),
+            Command::Stop => connection::stop(context),
+            Command::Token => connection::token(context).await,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "hive", &mut script);
+                context::print(&String::from_utf8(script)?)
+            }
+        }
+    });
+    // A name lookup that hangs must not hold up an answer that has been given.
+    runtime.shutdown_background();
+    outcome
+}

@@ -1,0 +1,92 @@
+//! Talks to the relay.
+
+mod failure;
+mod tls;
+pub mod token;
+mod transport;
+
+use std::time::Duration;
+
+use hive_protocol::names::VaultName;
+use reqwest::{Method, RequestBuilder, Response};
+use serde::{Serialize, de::DeserializeOwned};
+
+use self::token::Tokens;
+pub use self::{failure::Failure, transport::Transport};
+use crate::home::{Home, credentials::Credentials};
+
+/// How long a command waits for the relay before it says that it cannot.
+pub const BRIEFLY: Duration = Duration::from_millis(1_700);
+pub const PATIENTLY: Duration = Duration::from_secs(15);
+
+pub struct Client {
+    pub transport: Transport,
+    tokens: Tokens,
+}
+
+/// The path of something in a vault.
+pub fn in_vault(vault: &VaultName, rest: impl std::fmt::Display) -> String {
+    format!("v1/vaults/{vault}/{rest}")
+}
+
+impl Client {
+    pub fn new(home: &Home, credentials: &Credentials, purpose: token::Purpose) -> anyhow::Result<Self> {
+        Ok(Self {
+            transport: Transport::new(&credentials.relay, Some(credentials.relay_id))?,
+            tokens: Tokens::new(home, credentials, purpose),
+        })
+    }
+
+    /// Sends a request as this machine. `build` runs again if the token has to be renewed.
+    pub async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        build: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Response, Failure> {
+        let attempt = async |token: &str| {
+            self.transport.send(build(self.transport.request(method.clone(), path)).bearer_auth(token)).await
+        };
+        let token = self.tokens.current(&self.transport, None).await?;
+        match attempt(&token).await {
+            Err(Failure::Refused { problem, .. }) if problem.status == 401 => {
+                attempt(&self.tokens.current(&self.transport, Some(&token)).await?).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str, query: &impl Serialize) -> Result<T, Failure> {
+        self.transport.json(self.send(Method::GET, path, |request| request.query(query)).await?).await
+    }
+
+    /// `T` is `()` for a route that answers with no body.
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<T, Failure> {
+        self.transport.json(self.send(method, path, |request| request.json(body)).await?).await
+    }
+
+    /// Gives up on `work` after `patience`.
+    pub async fn within<T>(
+        &self,
+        patience: Duration,
+        work: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        tokio::time::timeout(patience, work)
+            .await
+            .unwrap_or_else(|_| Err(self.transport.unreachable("no answer in time")))
+    }
+
+    /// A `GET` in a vault, for a command that someone is waiting on.
+    pub async fn ask<T: DeserializeOwned>(
+        &self,
+        vault: &VaultName,
+        rest: impl std::fmt::Display,
+    ) -> Result<T, Failure> {
+        self.within(PATIENTLY, self.get(&in_vault(vault, rest), &())).await
+    }
+}

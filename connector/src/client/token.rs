@@ -1,0 +1,144 @@
+//! Keeps a token at hand, and with it the connector's claim to be the only copy of this machine.
+
+use hive_protocol::{
+    enrolment::{Claim, Token, TokenRequest},
+    limits,
+    problem::Code,
+};
+use reqwest::Method;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
+use uuid::Uuid;
+
+use super::{Failure, Transport};
+use crate::{
+    home::{Home, credentials::Credentials},
+    store::{Millis, now},
+};
+
+const TOKEN_FILE: &str = "token.json";
+const CLAIM_FILE: &str = "claim.json";
+/// Counted from when the token came, so that a wrong clock does not matter.
+const RENEW_AFTER: Millis = (limits::MACHINE_TOKEN_SECONDS as Millis - 120) * 1_000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// Claims the machine's identity with each token.
+    Connector,
+    /// Borrows the connector's token if there is one.
+    Command,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Held {
+    token: String,
+    received_at: Millis,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Claimed {
+    number: u32,
+    nonce: Uuid,
+    standing: Standing,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Standing {
+    /// Written before it is sent, and sent unchanged until it is answered.
+    Offered,
+    Accepted,
+    Refused,
+}
+
+pub struct Tokens {
+    home: Home,
+    request: TokenRequest,
+    purpose: Purpose,
+    held: Mutex<Option<Held>>,
+}
+
+/// For a machine whose identity or secret has changed.
+pub fn forget(home: &Home) {
+    for file in [TOKEN_FILE, CLAIM_FILE] {
+        std::fs::remove_file(home.path(file)).ok();
+    }
+}
+
+impl Tokens {
+    pub fn new(home: &Home, credentials: &Credentials, purpose: Purpose) -> Self {
+        let request =
+            TokenRequest { machine_id: credentials.machine_id, secret: credentials.secret.clone(), claim: None };
+        let held = (purpose == Purpose::Command).then(|| home.read_json(TOKEN_FILE)).flatten();
+        Self { home: home.clone(), request, purpose, held: Mutex::new(held) }
+    }
+
+    /// A token other than `refused`.
+    pub async fn current(&self, transport: &Transport, refused: Option<&str>) -> Result<String, Failure> {
+        let mut held = self.held.lock().await;
+        if let Some(Held { token, received_at }) = &*held
+            && refused != Some(token)
+            && (0..RENEW_AFTER).contains(&(now() - received_at))
+        {
+            return Ok(token.clone());
+        }
+        *held = None;
+        let fresh = Held { token: self.fetch(transport).await?.token, received_at: now() };
+        // Only a convenience for the next command.
+        self.home.write_json(TOKEN_FILE, &fresh).ok();
+        Ok(held.insert(fresh).token.clone())
+    }
+
+    pub async fn fetch(&self, transport: &Transport) -> Result<Token, Failure> {
+        // Asked first, so that the secret never goes to a different relay.
+        transport.health().await?;
+        let last: Option<Claimed> = self.home.read_json(CLAIM_FILE);
+        let claimed = match (self.purpose, last) {
+            (Purpose::Command, Some(Claimed { standing: Standing::Refused, .. })) => {
+                return Err(Failure::Refused { problem: Box::new(Code::MachineCloned.into()), retry_after: None });
+            }
+            (Purpose::Command, _) => None,
+            (Purpose::Connector, Some(last)) if last.standing != Standing::Accepted => Some(last),
+            // Starting from the clock puts a machine that has lost this file ahead of its earlier claims.
+            (Purpose::Connector, last) => {
+                let number = last.map_or((now() / 1_000) as u32, |last| last.number.saturating_add(1));
+                Some(self.save(Claimed { number, nonce: Uuid::new_v4(), standing: Standing::Offered })?)
+            }
+        };
+        let claim =
+            claimed.as_ref().map(|&Claimed { number, nonce, .. }| Claim { number, nonce, host: host(&self.home) });
+        let answer = transport
+            .send(transport.request(Method::POST, "v1/tokens").json(&TokenRequest { claim, ..self.request.clone() }))
+            .await;
+        match (claimed, &answer) {
+            (Some(claimed), Ok(_)) => _ = self.save(Claimed { standing: Standing::Accepted, ..claimed })?,
+            (Some(claimed), Err(failure)) if failure.code() == Some(Code::MachineCloned) => {
+                self.save(Claimed { standing: Standing::Refused, ..claimed })?;
+                std::fs::remove_file(self.home.path(TOKEN_FILE)).ok();
+            }
+            _ => {}
+        }
+        transport.json(answer?).await
+    }
+
+    fn save(&self, claimed: Claimed) -> Result<Claimed, Failure> {
+        self.home.write_json(CLAIM_FILE, &claimed).map_err(|error| Failure::Local(format!("{error:#}")))?;
+        Ok(claimed)
+    }
+}
+
+/// Where this connector runs, hashed so that no path leaves the machine.
+fn host(home: &Home) -> Uuid {
+    // Read once, since a laptop's host name can change with its network.
+    static MACHINE: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {
+        format!("{:?}{:?}", nix::unistd::gethostname(), std::fs::read_to_string("/etc/machine-id").ok())
+    });
+    Uuid::new_v5(&Uuid::NAMESPACE_OID, format!("{}{:?}", *MACHINE, home.folder().canonicalize().ok()).as_bytes())
+}
+
+impl super::Client {
+    /// A token with its whole lifetime ahead of it.
+    pub async fn fresh_token(&self) -> Result<Token, Failure> {
+        self.tokens.fetch(&self.transport).await
+    }
+}

@@ -1,0 +1,137 @@
+//! HTTP to one relay, with every answer checked for who gave it.
+
+use std::time::Duration;
+
+use hive_protocol::{
+    enrolment::{Health, RELAY_ID_HEADER},
+    limits,
+    problem::{Code, Problem},
+};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, header::RETRY_AFTER};
+use serde::de::DeserializeOwned;
+use url::Url;
+use uuid::Uuid;
+
+use super::{Failure, tls};
+use crate::home::credentials::Endpoint;
+
+/// Longer than a poll lasts, and short enough to notice a dead link within 45 seconds.
+const SILENCE: Duration = Duration::from_secs(35);
+/// Under the 15 seconds after which the relay closes an idle connection.
+const IDLE: Duration = Duration::from_secs(10);
+const LONGEST_RETRY_AFTER: u64 = 3_600;
+/// Bounds what a faulty relay can make this machine hold.
+const LARGEST_ANSWER: usize = 4 * limits::BATCH_BYTES;
+
+pub struct Transport {
+    pub url: Url,
+    http: reqwest::Client,
+    relay_id: Option<Uuid>,
+}
+
+impl Transport {
+    /// With a `relay_id`, answers from any other relay are refused.
+    pub fn new(endpoint: &Endpoint, relay_id: Option<Uuid>) -> anyhow::Result<Self> {
+        let mut http = reqwest::Client::builder()
+            .user_agent(concat!("hive/", env!("CARGO_PKG_VERSION")))
+            .tls_backend_preconfigured(tls::config(endpoint)?)
+            // A redirect would carry the machine's secret to wherever it points.
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(Duration::from_secs(10))
+            .read_timeout(SILENCE)
+            .pool_idle_timeout(IDLE);
+        if endpoint.url.scheme() == "http" && Self::is_loopback(&endpoint.url) {
+            http = http.no_proxy();
+        }
+        Ok(Self { url: endpoint.url.clone(), http: http.build()?, relay_id })
+    }
+
+    pub fn is_loopback(url: &Url) -> bool {
+        match url.host() {
+            Some(url::Host::Ipv4(address)) => address.is_loopback(),
+            Some(url::Host::Ipv6(address)) => address.is_loopback(),
+            host => host == Some(url::Host::Domain("localhost")),
+        }
+    }
+
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.http.request(method, format!("{}{path}", self.url))
+    }
+
+    pub async fn health(&self) -> Result<Health, Failure> {
+        self.json(self.send(self.request(Method::GET, "healthz")).await?).await
+    }
+
+    pub async fn send(&self, request: RequestBuilder) -> Result<Response, Failure> {
+        let response = request.send().await.map_err(|error| self.explain(&error))?;
+        let header = |name: &str| response.headers().get(name).and_then(|value| value.to_str().ok());
+        if let Some((expected, found)) =
+            self.relay_id.zip(header(RELAY_ID_HEADER).and_then(|id| id.parse::<Uuid>().ok()))
+            && expected != found
+        {
+            return Err(Failure::Untrusted(format!(
+                "A different relay now answers at {}: it has another database, not a restored copy of the one that this machine joined. \
+                 Restore that database there, or move to the new relay with `hive join URL CODE --new-identity`.",
+                self.url
+            )));
+        }
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let retry_after = header(RETRY_AFTER.as_str()).and_then(|seconds| seconds.parse::<u64>().ok());
+        let retry_after = retry_after.map(|seconds| Duration::from_secs(seconds.min(LONGEST_RETRY_AFTER)));
+        let problem = match (self.json::<Problem>(response).await, status) {
+            (Ok(problem), _) => problem,
+            (_, StatusCode::PAYLOAD_TOO_LARGE) => {
+                Problem::new(Code::TooLarge, "A proxy refused the request as too large")
+            }
+            (_, StatusCode::TOO_MANY_REQUESTS) => {
+                Problem::new(Code::RateLimited, "A proxy is limiting this machine's requests")
+            }
+            _ => return Err(self.unreachable(&format!("something in front of it answered {status}"))),
+        };
+        Err(Failure::Refused { problem: Box::new(problem), retry_after })
+    }
+
+    pub async fn bytes(&self, mut response: Response, most_bytes: usize) -> Result<Vec<u8>, Failure> {
+        let mut body =
+            Vec::with_capacity(response.content_length().map_or(0, |length| most_bytes.min(length as usize)));
+        while let Some(chunk) = response.chunk().await.map_err(|error| self.explain(&error))? {
+            if body.len() + chunk.len() > most_bytes {
+                return Err(self.unreachable("its answer is too large"));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(body)
+    }
+
+    pub async fn json<T: DeserializeOwned>(&self, response: Response) -> Result<T, Failure> {
+        let is_empty = response.status() == StatusCode::NO_CONTENT;
+        let body = if is_empty { b"null".to_vec() } else { self.bytes(response, LARGEST_ANSWER).await? };
+        serde_json::from_slice(&body).map_err(|_| self.unreachable("what answered is not a Hive relay"))
+    }
+
+    pub fn unreachable(&self, cause: &str) -> Failure {
+        Failure::Unreachable { url: self.url.as_str().trim_end_matches('/').into(), cause: cause.into() }
+    }
+
+    fn explain(&self, error: &reqwest::Error) -> Failure {
+        let innermost = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source()).last();
+        let cause = innermost.map(ToString::to_string).unwrap_or_default();
+        if cause.contains(tls::KEY_CHANGED) {
+            Failure::Untrusted(format!(
+                "The certificate at {} is not the one that the invite named, so nothing was sent. If its operator changed it on purpose, \
+                 run `hive join` again with a new invite; otherwise someone may be intercepting the connection.",
+                self.url
+            ))
+        } else if cause.contains("certificate") {
+            Failure::Untrusted(format!(
+                "The certificate at {} is not trusted ({cause}). If a private authority signed it, run `hive join` with --ca-file.",
+                self.url
+            ))
+        } else {
+            self.unreachable(if error.is_timeout() { "the link has gone silent" } else { &cause })
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Samples linked checkouts for merge conflicts.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::PathBuf,
+};
+
+use anyhow::Result;
+use hive_protocol::{
+    friction::MERGE_CONFLICT,
+    names::{VaultName, WorkerId},
+};
+use sha2::{Digest, Sha256};
+
+use crate::{
+    checkout::Checkout,
+    git,
+    home::Stamp,
+    station::Station,
+    store::{
+        Db,
+        friction::{self, Place},
+        now, workers,
+    },
+};
+
+#[derive(Default)]
+pub struct Sampler {
+    /// Git runs only when a worktree's index has changed.
+    indexes: HashMap<PathBuf, Option<Stamp>>,
+}
+
+impl Sampler {
+    /// Returns whether it counted any.
+    pub fn sample(&mut self, station: &Station) -> Result<bool> {
+        let (before, mut counted) = (std::mem::take(&mut self.indexes), false);
+        for link in &station.config.links {
+            let added = link.git_dir.iter().flat_map(|git_dir| Checkout::added_worktrees(git_dir));
+            for checkout in
+                Checkout::containing(&link.path).into_iter().chain(added).filter(|checkout| link.covers(checkout))
+            {
+                let Some(index) = checkout.worktree_git_dir.as_ref().map(|folder| Stamp::of(&folder.join("index")))
+                else {
+                    continue;
+                };
+                if self.indexes.insert(checkout.root.clone(), index).is_some()
+                    || before.get(&checkout.root) == Some(&index)
+                {
+                    continue;
+                }
+                match git::output(&checkout.root, &["ls-files", "--unmerged", "-z"]) {
+                    Ok(listing) => counted |= station.store.write(|db| record(db, &link.vault, &checkout, &listing))?,
+                    Err(error) => tracing::debug!("no conflict sample: {error:#}"),
+                }
+            }
+        }
+        Ok(counted)
+    }
+}
+
+/// A conflict counts once, however many files it has and however long it lasts.
+fn record(db: &Db, vault: &VaultName, checkout: &Checkout, listing: &[u8]) -> Result<bool> {
+    let setting = format!("unmerged:{}", checkout.root.display());
+    let lines = listing.split(|byte| *byte == 0).filter(|line| !line.is_empty());
+    let unmerged: BTreeSet<String> = lines.map(|line| hex::encode(&Sha256::digest(line)[..6])).collect();
+    let before: String = db.setting(&setting)?.unwrap_or_default();
+    if unmerged.is_empty() {
+        return db.unset(&setting).map(|()| false);
+    }
+    let is_new = !unmerged.is_subset(&before.split(' ').map(str::to_owned).collect());
+    db.set(&setting, Vec::from_iter(unmerged).join(" "))?;
+    if is_new {
+        let everyone = workers::all(db, vault)?;
+        let here = everyone.iter().filter(|worker| worker.is_live() && worker.root.as_ref() == Some(&checkout.root));
+        match here.max_by_key(|worker| worker.seen_at) {
+            Some(worker) => friction::count(db, worker, MERGE_CONFLICT)?,
+            None => friction::add(
+                db,
+                Place::Vault(vault),
+                now(),
+                &WorkerId::nearest(friction::UNATTRIBUTED),
+                None,
+                MERGE_CONFLICT,
+                1,
+            )?,
+        }
+    }
+    Ok(is_new)
+}

@@ -1,0 +1,227 @@
+//! Shared notes. Reading is local; an edit goes through the outbox like any entry.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use hive_protocol::{
+    address::Author,
+    entry::NewEntry,
+    names::{Key, Kind, NoteName, VaultName},
+    note::{Note, NoteEdit, NoteType, Revision},
+    terminal::{counted, one_line},
+    time::stamp,
+};
+use serde::Serialize;
+
+use crate::{
+    client::BRIEFLY,
+    fence,
+    session::Session,
+    station::Station,
+    store::{
+        notes::{self, View},
+        outbox::{self, State},
+        time, vaults,
+    },
+    sync::pull,
+};
+
+const DIGEST_NOTES: usize = 12;
+const DIGEST_LINE_CHARACTERS: usize = 110;
+
+/// The relay's notes as last fetched, with this machine's later edits laid over them.
+fn current(station: &Station, vault: &VaultName) -> Result<BTreeMap<NoteName, Note>> {
+    station.store.read(|db| {
+        let mut all = notes::all(db, vault)?;
+        for posted in outbox::of_kind_after(db, vault, Kind::NOTE, vaults::progress(db, vault)?.notes_seq.unwrap_or(0))?
+        {
+            let edit: NoteEdit = posted.entry.data_as()?;
+            let author = Author { machine: station.credentials.name.clone(), worker: posted.entry.worker };
+            let revision = Revision {
+                id: posted.id,
+                note_type: edit.note_type,
+                body: posted.entry.body,
+                removed: edit.remove,
+                author,
+                written_at: time(posted.posted_at),
+            };
+            let before = all.get(&edit.name).cloned();
+            let is_known = before
+                .iter()
+                .flat_map(|note| note.conflicts.iter().chain([&note.current]))
+                .any(|known| known.id == posted.id);
+            if let (false, Ok(note)) = (is_known, Note::edited(before, &edit, revision)) {
+                all.insert(edit.name, note);
+            }
+        }
+        Ok(all)
+    })
+}
+
+/// Waits briefly for the notes on a machine that has never fetched them.
+pub async fn ensure_fetched(station: &Station, vault: &VaultName) {
+    tokio::time::timeout(BRIEFLY, pull::fetch_notes(station, vault, false)).await.ok();
+}
+
+pub fn list(station: &Station, vault: &VaultName) -> Result<Vec<Note>> {
+    Ok(current(station, vault)?.into_values().filter(Note::is_visible).collect())
+}
+
+/// The worker's next edit of the note counts as made from what this returns.
+pub fn get(session: &Session, name: &NoteName) -> Result<Note> {
+    let note = current(&session.station, &session.scope.vault)?.remove(name);
+    let view = note.as_ref().map(whole_view).unwrap_or_default();
+    session.station.store.write_lazily(|db| notes::set_view(db, &session.worker, name, &view))?;
+    note.filter(Note::is_visible).with_context(|| format!("there is no note named {name}; `hive note list` lists them"))
+}
+
+fn whole_view(note: &Note) -> View {
+    View {
+        version: note.version,
+        id: Some(note.current.id),
+        conflicts: note.conflicts.iter().map(|conflict| conflict.id).collect(),
+    }
+}
+
+pub struct Change {
+    pub name: NoteName,
+    /// `None` removes the note.
+    pub body: Option<String>,
+    pub note_type: Option<NoteType>,
+    /// The version that was edited, if not the one that this worker last saw.
+    pub base: Option<u64>,
+    pub key: Option<Key>,
+}
+
+#[derive(Serialize)]
+pub struct Changed {
+    #[serde(flatten)]
+    pub note: Note,
+    /// The edit was made from an older version, and is kept beside the current one.
+    pub conflict: bool,
+    /// The relay has not ruled yet, so it may still turn out to be a conflict.
+    pub queued: bool,
+}
+
+pub async fn change(session: &Session, change: Change) -> Result<Changed> {
+    let (station, vault, name) = (&session.station, &session.scope.vault, change.name);
+    let before = current(station, vault)?.remove(&name);
+    let missing = || format!("there is no note named {name}; `hive note list` lists them");
+    anyhow::ensure!(change.body.is_some() || before.as_ref().is_some_and(Note::is_visible), missing());
+    let seen = station.store.read(|db| notes::view(db, &session.worker, &name))?;
+    let view = match (change.base, seen, &before) {
+        (Some(version), seen, _) => {
+            seen.filter(|seen| seen.version == version).unwrap_or(View { version, ..View::default() })
+        }
+        (None, Some(seen), Some(_)) => seen,
+        // A worker that has not read the note settles none of its conflicts.
+        (None, _, note) => View { conflicts: Vec::new(), ..note.as_ref().map(whole_view).unwrap_or_default() },
+    };
+    let note_type = change.note_type.or(before.map(|note| note.current.note_type)).unwrap_or_default();
+    let edit = NoteEdit {
+        name: name.clone(),
+        note_type,
+        base_version: view.version,
+        base_id: view.id,
+        remove: change.body.is_none(),
+        resolves: view.conflicts,
+    };
+    let mut entry = session.record(Kind::NOTE, &edit, change.body.unwrap_or_default())?;
+    if let Some(key) = change.key {
+        // A repeat must not be taken for a second edit, made from the first one's result.
+        let id = hive_protocol::entry::entry_id(vault, station.credentials.machine_id, &entry.worker, &key);
+        let first = station
+            .store
+            .read(|db| outbox::find(db, id))?
+            .filter(|first| first.entry.data_as().is_ok_and(|first: NoteEdit| first.name == name));
+        entry = NewEntry { key, data: first.and_then(|first| first.entry.data).or(entry.data), ..entry };
+    }
+    let posted = session.submit_within(entry, BRIEFLY / 2).await?;
+    if posted.state == State::Stored {
+        ensure_fetched(station, vault).await;
+    }
+    let note = current(station, vault)?.remove(&name).with_context(missing)?;
+    let conflict = note.conflicts.iter().any(|conflict| conflict.id == posted.id);
+    let view = View { version: view.version + u64::from(!conflict), id: Some(posted.id), conflicts: Vec::new() };
+    let view = if note.current.id == posted.id { View { version: note.version, ..view } } else { view };
+    station.store.write_lazily(|db| notes::set_view(db, &session.worker, &name, &view))?;
+    Ok(Changed { note, conflict, queued: posted.state != State::Stored })
+}
+
+impl Changed {
+    pub fn text(&self) -> String {
+        let (name, version) = (&self.note.name, self.note.version);
+        let outcome = match (self.conflict, self.note.current.removed) {
+            (true, _) => format!(
+                "Conflict: {} changed {name} first, so yours is kept beside version {version}. Get the note, merge the two, and set it again.",
+                self.note.current.author
+            ),
+            (false, true) => format!("Removed {name}."),
+            (false, false) => format!("{name} is at version {version}."),
+        };
+        outcome + if self.queued { " The relay has not seen this yet; it is queued." } else { "" }
+    }
+}
+
+/// The note and its conflicts, each fenced and cut to its share of `most_bytes`.
+pub fn text(note: &Note, most_bytes: usize) -> String {
+    let share = most_bytes / (note.conflicts.len() + 1);
+    let fenced = |what: String, revision: &Revision| {
+        let origin = format!(
+            "{what} of note {} ({}), from {}, written {}",
+            note.name,
+            revision.note_type.as_str(),
+            revision.author,
+            stamp(revision.written_at)
+        );
+        fence::preview(
+            &revision.body,
+            &origin,
+            if revision.removed { "; this removes the note" } else { "" },
+            share,
+            &format!("hive note get {}", note.name),
+        )
+    };
+    let mut parts = vec![fenced(format!("version {}", note.version), &note.current)];
+    parts.extend(note.conflicts.iter().map(|conflict| fenced("a conflicting edit".into(), conflict)));
+    parts.extend((!note.conflicts.is_empty()).then(|| "Set the note again to settle the conflict.".into()));
+    parts.join("\n\n")
+}
+
+/// One line a note, blockers and decisions first.
+pub fn overview(notes: &[Note], most: usize) -> String {
+    let mut sorted: Vec<&Note> = notes.iter().collect();
+    sorted.sort_by_key(|note| (note.current.note_type, std::cmp::Reverse(note.current.written_at)));
+    let line = |note: &&Note| {
+        let start: String =
+            note.current.body.lines().next().unwrap_or_default().chars().take(DIGEST_LINE_CHARACTERS).collect();
+        let conflicts = if note.conflicts.is_empty() {
+            String::new()
+        } else {
+            format!(", {}", counted(note.conflicts.len() as u64, "conflict", "conflicts"))
+        };
+        format!(
+            "{} ({}, v{}{conflicts}): {}",
+            note.name,
+            note.current.note_type.as_str(),
+            note.version,
+            one_line(&start)
+        )
+    };
+    let lines: Vec<String> = sorted.iter().take(most).map(line).collect();
+    let rest =
+        if notes.len() > most { format!("; {} more: hive note list", notes.len() - most) } else { String::new() };
+    fence::preview(
+        &lines.join("\n"),
+        "the first lines of the vault's notes",
+        &rest,
+        most.saturating_mul(200),
+        "hive note list",
+    )
+}
+
+/// What a newly started agent is told. `None` if the vault has no notes.
+pub fn digest(station: &Station, vault: &VaultName) -> Result<Option<String>> {
+    let notes = list(station, vault)?;
+    Ok((!notes.is_empty()).then(|| overview(&notes, DIGEST_NOTES)))
+}

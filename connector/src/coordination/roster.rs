@@ -1,0 +1,33 @@
+//! Who is working in the vault.
+
+use anyhow::Result;
+use chrono::Utc;
+use hive_protocol::{names::VaultName, presence::Roster, terminal::table, time::rough};
+
+use crate::{station::Station, store::vaults};
+
+/// The roster, and a table of it. Statuses and branches are other machines' text.
+pub async fn fetch(station: &Station, vault: &VaultName) -> Result<(Roster, String)> {
+    let roster: Roster = station.client()?.ask(vault, "workers").await?;
+    let relay_now = Utc::now() + chrono::TimeDelta::milliseconds(station.store.read(vaults::clock_offset)?);
+    let ago = |time| format!("{} ago", rough(relay_now - time));
+    let cell = |text: Option<String>| text.unwrap_or_else(|| "-".into());
+    let workers = roster.workers.iter().map(|worker| {
+        let status = if worker.live { worker.status.clone() } else { Some("out of touch".into()) };
+        let role = worker.role.as_ref().map(ToString::to_string);
+        [
+            format!("@{}/{}", worker.machine, worker.worker),
+            cell(role),
+            cell(status),
+            cell(worker.branch.clone()),
+            ago(worker.last_seen_at),
+        ]
+    });
+    let empty =
+        roster.machines.iter().filter(|member| roster.workers.iter().all(|worker| worker.machine != member.machine));
+    let empty = empty.map(|member| {
+        [format!("@{}", member.machine), cell(None), "no workers".into(), cell(None), ago(member.last_seen_at)]
+    });
+    let text = table(["WORKER", "ROLE", "STATUS", "BRANCH", "LAST SEEN"], workers.chain(empty));
+    Ok((roster, text))
+}

@@ -1,0 +1,88 @@
+//! Starts and stops the background connector.
+
+use std::{
+    process::{Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+
+use crate::{home::Home, pidfile};
+
+pub const LOG_FILE: &str = "connector.log";
+const LOG_BYTES: u64 = 8 * 1024 * 1024;
+
+/// Starts it unless it runs, without waiting for it. Returns whether it had to.
+pub fn start(home: &Home) -> Result<bool> {
+    if pidfile::running(home).is_some() {
+        return Ok(false);
+    }
+    let log = home.open(LOG_FILE)?;
+    let mut connector = Command::new(own_program()?);
+    connector.args(["connect", "--detached"]).env("HIVE_HOME", home.folder()).current_dir("/");
+    // These are one command's business, and the connector serves them all.
+    ["HIVE_VAULT", "HIVE_AS", "HIVE_ROLE", "GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE"]
+        .iter()
+        .for_each(|name| _ = connector.env_remove(name));
+    let mut child = connector
+        .stdin(Stdio::null())
+        .stdout(log.try_clone()?)
+        .stderr(log)
+        .spawn()
+        .context("cannot start the connector")?;
+    // A parent that lives long, such as the MCP server, must collect it when it ends.
+    std::thread::spawn(move || child.wait());
+    Ok(true)
+}
+
+/// After an upgrade, Linux reports the running program's old path with a suffix.
+pub fn own_program() -> Result<std::path::PathBuf> {
+    let path = std::env::current_exe()?;
+    Ok(path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(path.clone(), Into::into))
+}
+
+/// Starts it unless it runs, and gives it a moment to come up.
+pub fn start_and_wait(home: &Home) -> Result<()> {
+    if start(home)? {
+        wait(Duration::from_secs(3), || pidfile::running(home).is_some_and(|pid| pid > 0));
+    }
+    Ok(())
+}
+
+/// Returns whether one was running.
+pub fn stop(home: &Home) -> Result<bool> {
+    wait(Duration::from_secs(2), || pidfile::running(home) != Some(0));
+    let Some(pid) = pidfile::running(home).filter(|pid| *pid > 0) else { return Ok(false) };
+    for signal in [Signal::SIGTERM, Signal::SIGKILL] {
+        kill(Pid::from_raw(pid), signal).ok();
+        if wait(Duration::from_secs(10), || pidfile::running(home) != Some(pid)) {
+            break;
+        }
+    }
+    ensure!(
+        pidfile::running(home) != Some(pid),
+        "the connector (process {pid}) does not stop; it may belong to another user or container"
+    );
+    Ok(true)
+}
+
+fn wait(patience: Duration, holds: impl Fn() -> bool) -> bool {
+    let started = Instant::now();
+    while !holds() && started.elapsed() < patience {
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    holds()
+}
+
+/// Keeps one older log. The file is copied and emptied because it is the connector's standard error.
+pub fn trim_log(home: &Home) {
+    let path = home.path(LOG_FILE);
+    if path.metadata().is_ok_and(|log| log.len() > LOG_BYTES) {
+        std::fs::copy(&path, path.with_added_extension("old")).ok();
+        std::fs::File::create(path).ok();
+    }
+}

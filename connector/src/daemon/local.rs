@@ -1,0 +1,119 @@
+//! The connector's work on this machine's files, on a thread of its own since it waits for locks.
+
+use std::{
+    sync::mpsc::Receiver,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+
+use super::{RESCAN, Shared, control};
+use crate::{
+    conflicts::Sampler,
+    home::{
+        Stamp,
+        bell::{Bell, watch_folder},
+    },
+    leanctx::{self, Adapter, Install},
+    store::{
+        journal,
+        recovery::{RESUME_FILE, ResumePoints},
+        upkeep,
+        workers::{self, Worker},
+    },
+};
+
+/// Catches what no event announces, such as an agent's process ending.
+const FULL_PASS: Duration = Duration::from_secs(10);
+const PRUNING: Duration = Duration::from_secs(600);
+
+pub fn run(shared: &Shared, wakes: &Receiver<()>) {
+    let station = &shared.station;
+    shared.record("friction", &leanctx::adopt_friction(station));
+    let (mut adapter, mut sampler, mut resume_points) =
+        (Adapter::new(station), Sampler::default(), ResumePoints::new());
+    let (mut rescans, mut full_passes, mut prunings) = (Every::new(RESCAN), Every::new(FULL_PASS), Every::new(PRUNING));
+    let (mut watched, mut watcher, mut is_woken) = (None, None, true);
+    while !shared.ending.is_cancelled() {
+        let is_full = full_passes.is_due();
+        if is_full && Install::find(&station.config) != adapter.install {
+            adapter = Adapter::new(station);
+        }
+        // LeanCTX may be installed later, or have its folder removed and made again.
+        let folder = adapter.install.agents_dir();
+        let inode = Stamp::of(&folder).map(|stamp| stamp.inode);
+        if inode != watched || (is_full && watcher.is_none()) {
+            let wake = shared.local_work.clone();
+            (watched, watcher) = (
+                inode,
+                inode.and_then(|_| watch_folder(&folder, leanctx::WATCHED_FILES.into(), move || _ = wake.try_send(()))),
+            );
+        }
+
+        let mut pause = if watcher.is_some() { RESCAN } else { RESCAN / 4 };
+        if is_woken || is_full || adapter.has_news() {
+            let pass = adapter.pass(station, true);
+            shared.record("bus", &pass);
+            if pass.as_ref().is_ok_and(|pass| pass.changed) {
+                shared.work.send_replace(());
+                Bell::News.ring(&station.home);
+            }
+            if pass.is_ok_and(|pass| pass.unfinished) {
+                pause = Duration::ZERO;
+                shared.local_work.try_send(()).ok();
+            }
+        }
+        if rescans.is_due() {
+            let sampled = sampler.sample(station);
+            shared.record("conflicts", &sampled);
+            if sampled.unwrap_or(false) {
+                shared.work.send_replace(());
+            }
+        }
+        if is_full {
+            shared.record("upkeep", &tidy(shared, &mut resume_points, prunings.is_due()));
+        }
+        is_woken = wakes.recv_timeout(pause).is_ok();
+    }
+}
+
+fn tidy(shared: &Shared, saved: &mut ResumePoints, prunes: bool) -> Result<()> {
+    let station = &shared.station;
+    let mut points = ResumePoints::new();
+    station.store.write_lazily(|db| {
+        for ended in workers::unfinished(db)?.into_iter().filter(Worker::has_finished) {
+            workers::save(db, &Worker { finished: true, twin: None, ..ended })?;
+        }
+        for vault in station.vaults() {
+            points.extend(journal::resume_point(db, vault)?.map(|point| (vault.clone(), point)));
+        }
+        Ok(())
+    })?;
+    if points != *saved && !points.is_empty() {
+        station.home.write_json(RESUME_FILE, &points)?;
+        *saved = points;
+    }
+    while prunes && station.store.write_lazily(upkeep::prune)? {}
+    control::trim_log(&station.home);
+    Ok(())
+}
+
+/// Due at once, and then after each period.
+struct Every {
+    period: Duration,
+    last: Option<Instant>,
+}
+
+impl Every {
+    fn new(period: Duration) -> Self {
+        Self { period, last: None }
+    }
+
+    fn is_due(&mut self) -> bool {
+        let is_due = self.last.is_none_or(|last| last.elapsed() >= self.period);
+        if is_due {
+            self.last = Some(Instant::now());
+        }
+        is_due
+    }
+}

@@ -1,0 +1,149 @@
+//! The connector that runs in the background.
+
+pub mod control;
+mod local;
+mod remote;
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError, mpsc},
+    time::Duration,
+};
+
+use anyhow::Result;
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::watch,
+    task::JoinSet,
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    client::token::Purpose,
+    home::{Home, Stamp, bell::Bell, config, credentials},
+    pidfile, runs,
+    station::Station,
+    store::{self, problems, recovery},
+};
+
+/// How often things are looked at in case an event was missed.
+const RESCAN: Duration = Duration::from_secs(2);
+
+/// What the connector's tasks share. It lasts until a setting changes.
+pub struct Shared {
+    pub station: Station,
+    /// Changes when there may be something to send or report.
+    pub work: watch::Sender<()>,
+    local_work: mpsc::SyncSender<()>,
+    ending: CancellationToken,
+    /// The state file as it was when it turned out to be damaged.
+    damaged: Mutex<Option<Option<Stamp>>>,
+    state: Option<Stamp>,
+    conditions: Mutex<HashMap<String, Option<String>>>,
+}
+
+impl Shared {
+    /// Wakes every task.
+    pub fn wake(&self) {
+        self.work.send_replace(());
+        self.local_work.try_send(()).ok();
+    }
+
+    /// Shows a task's failure in `hive status` until it next succeeds.
+    pub fn record<T>(&self, topic: &str, outcome: &Result<T>) {
+        if outcome.as_ref().is_err_and(recovery::is_damage) {
+            *self.damaged.lock().unwrap_or_else(PoisonError::into_inner) = Some(self.state);
+            return self.ending.cancel();
+        }
+        let message = outcome.as_ref().err().map(|error| recovery::explain(error, &self.station.home));
+        let mut recorded = self.conditions.lock().unwrap_or_else(PoisonError::into_inner);
+        if recorded.get(topic) != Some(&message) {
+            match self.station.store.write_lazily(|db| problems::condition(db, topic, message.as_deref())) {
+                Ok(()) => drop(recorded.insert(topic.into(), message)),
+                Err(error) => tracing::error!("{}", recovery::explain(&error, &self.station.home)),
+            }
+        }
+    }
+}
+
+/// Runs until it is told to stop, or its home is gone.
+pub async fn run(home: &Home) -> Result<()> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    // A write past a file size limit must fail like one to a full disk, and not end the process.
+    let _oversize = signal(SignalKind::from_raw(nix::sys::signal::Signal::SIGXFSZ as i32))?;
+    let _lock = pidfile::acquire(home)?;
+    let stopping = CancellationToken::new();
+    let stop = stopping.clone();
+    tokio::spawn(async move {
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+        stop.cancel();
+    });
+
+    let mut last_failure = None;
+    while !stopping.is_cancelled() && home.path(credentials::FILE).exists() {
+        let Err(error) = run_until_changed(home, stopping.child_token()).await else { continue };
+        // A half-saved setting or a full disk passes, and nobody may be there to start it again.
+        let failure = recovery::explain(&error, home);
+        if last_failure.replace(failure.clone()) != Some(failure.clone()) {
+            tracing::error!("{failure}");
+        }
+        stopping.run_until_cancelled(tokio::time::sleep(RESCAN)).await;
+    }
+    tracing::info!("stopped");
+    Ok(())
+}
+
+async fn run_until_changed(home: &Home, ending: CancellationToken) -> Result<()> {
+    let settings = || [config::FILE, credentials::FILE].map(|file| Stamp::of(&home.path(file)));
+    let (loaded, before) = (settings(), Stamp::of(&home.path(store::FILE)));
+    let station = match Station::open(home, Purpose::Connector)
+        .and_then(|station| station.store.write_lazily(problems::clear_conditions).map(|()| station))
+    {
+        Err(error) if recovery::is_damage(&error) => return recovery::rebuild(home, before).map(drop),
+        station => station?,
+    };
+    tracing::info!("connecting to {} as {}", station.credentials.relay.url, station.credentials.name);
+    let (local_work, local_wakes) = mpsc::sync_channel(1);
+    let state = Stamp::of(&home.path(store::FILE));
+    let shared = Arc::new(Shared {
+        station,
+        work: watch::Sender::new(()),
+        local_work,
+        ending,
+        damaged: Mutex::default(),
+        state,
+        conditions: Mutex::default(),
+    });
+
+    let ringer = shared.clone();
+    let bell = Bell::Work.on_ring(home, move || ringer.wake());
+    let mut tasks = JoinSet::new();
+    let files = shared.clone();
+    tasks.spawn_blocking(move || local::run(&files, &local_wakes));
+    for vault in shared.station.vaults() {
+        tasks.spawn(remote::run(shared.clone(), vault.clone()));
+    }
+    tasks.spawn(runs::attend(shared.clone()));
+
+    let mut work = shared.work.subscribe();
+    let is_current = || {
+        settings() == loaded && Stamp::of(&home.path(store::FILE)).map(|now| now.inode) == state.map(|then| then.inode)
+    };
+    let mut outcome = Ok(());
+    while is_current() && outcome.is_ok() {
+        tokio::select! {
+            () = shared.ending.cancelled() => break,
+            Some(Err(panic)) = tasks.join_next() => outcome = Err(panic.into()),
+            _ = work.changed() => {}
+            () = tokio::time::sleep(if bell.is_some() { RESCAN } else { RESCAN / 8 }) => shared.work.send_replace(()),
+        }
+    }
+    shared.ending.cancel();
+    shared.wake();
+    drop(bell);
+    tasks.shutdown().await;
+
+    let damaged = shared.damaged.lock().unwrap_or_else(PoisonError::into_inner).take();
+    drop(shared);
+    damaged.map_or(outcome, |state| recovery::rebuild(home, state).map(drop))
+}

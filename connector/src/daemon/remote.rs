@@ -1,0 +1,140 @@
+//! The connector's three conversations with the relay about one vault: fetching, sending and reporting.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use hive_protocol::{names::VaultName, presence::Present};
+
+use super::{RESCAN, Shared};
+use crate::{
+    client::Failure,
+    home::bell::Bell,
+    store::friction,
+    sync::{
+        pull::{self, POLL_SECONDS},
+        push::{Pushed, Pusher},
+        report,
+    },
+};
+
+/// A third of the time that a presence lasts.
+const HEARTBEAT: Duration = Duration::from_secs(30);
+/// Gathers a burst of changes into one report.
+const REPORT_SPACING: Duration = Duration::from_millis(200);
+
+pub async fn run(shared: Arc<Shared>, vault: VaultName) {
+    tokio::join!(fetch(&shared, &vault), send(&shared, &vault), tell(&shared, &vault));
+}
+
+/// Records how each attempt went, and waits after a failure: longer each time, with jitter.
+struct Retry<'a> {
+    shared: &'a Shared,
+    topic: String,
+    delays: Option<ExponentialBackoff>,
+}
+
+impl<'a> Retry<'a> {
+    fn new(shared: &'a Shared, task: &str, vault: &VaultName) -> Self {
+        Self { shared, topic: format!("{task}:{vault}"), delays: None }
+    }
+
+    async fn after<T>(&mut self, outcome: Result<T>) -> Option<T> {
+        self.shared.record(&self.topic, &outcome);
+        let error = match outcome {
+            Ok(value) => {
+                self.delays = None;
+                return Some(value);
+            }
+            Err(error) => error,
+        };
+        let backoff =
+            ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_delay(Duration::from_secs(3));
+        let delay = self
+            .delays
+            .get_or_insert_with(|| backoff.with_jitter().without_max_times().build())
+            .next()
+            .unwrap_or(RESCAN);
+        let asked = match error.downcast_ref() {
+            Some(Failure::Refused { retry_after, .. }) => retry_after.unwrap_or_default(),
+            _ => Duration::ZERO,
+        };
+        tokio::time::sleep(delay.max(asked)).await;
+        None
+    }
+}
+
+async fn fetch(shared: &Shared, vault: &VaultName) {
+    let (station, mut retry) = (&shared.station, Retry::new(shared, "fetch", vault));
+    let mut is_connected = false;
+    loop {
+        let step = async {
+            // The first request does not wait, so that the end of an outage shows at once.
+            let changed = pull::pull(station, vault, if is_connected { POLL_SECONDS } else { 0 }).await?;
+            if changed {
+                shared.wake();
+            }
+            pull::fetch_notes(station, vault, !is_connected).await?;
+            if !is_connected {
+                station.store.write_lazily(|db| friction::report_recent_again(db, vault))?;
+                shared.wake();
+            }
+            Ok(())
+        };
+        is_connected = retry.after(step.await).await.is_some();
+    }
+}
+
+async fn send(shared: &Shared, vault: &VaultName) {
+    let (mut work, mut pusher, mut retry) =
+        (shared.work.subscribe(), Pusher::default(), Retry::new(shared, "send", vault));
+    loop {
+        work.mark_unchanged();
+        match retry.after(pusher.push(&shared.station, vault).await).await {
+            Some(Pushed::Nothing) => drop(work.changed().await),
+            Some(Pushed::Parked) => tokio::time::sleep(RESCAN / 2).await,
+            // A refusal may have left a notice to place.
+            Some(Pushed::Some) => drop(shared.local_work.try_send(())),
+            None => {}
+        }
+    }
+}
+
+async fn tell(shared: &Shared, vault: &VaultName) {
+    let (station, mut work, mut retry) =
+        (&shared.station, shared.work.subscribe(), Retry::new(shared, "report", vault));
+    let (mut announced, mut next_beat): (Option<Vec<Present>>, _) = (None, Instant::now());
+    loop {
+        work.mark_unchanged();
+        let step = async {
+            let is_beat = Instant::now() >= next_beat;
+            let workers = report::present(station, vault)?;
+            let shape: Vec<_> = workers.iter().map(|worker| Present { idle_seconds: 0, ..worker.clone() }).collect();
+            let has_changed = announced.as_ref() != Some(&shape);
+            if has_changed || (is_beat && !workers.is_empty()) {
+                report::presence(station, vault, workers).await?;
+                announced = Some(shape);
+            }
+            report::reads(station, vault).await?;
+            if is_beat || station.store.read(|db| friction::has_unreported(db, vault))? {
+                report::friction(station, vault).await?;
+            }
+            if has_changed || is_beat {
+                // A worker that has just come shows in the open hour's presence within seconds.
+                next_beat = Instant::now() + if has_changed { RESCAN * 3 / 4 } else { HEARTBEAT };
+            }
+            if report::expiries(station, vault).await? {
+                shared.wake();
+                Bell::News.ring(&station.home);
+            }
+            Ok(())
+        };
+        if retry.after(step.await).await.is_some() {
+            tokio::time::sleep(REPORT_SPACING).await;
+            work.changed().await.ok();
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! Checks everything that this machine depends on, and names the fix for each finding.
+
+use anyhow::Result;
+use chrono::{TimeDelta, Utc};
+use hive_protocol::{admin::Vaults, terminal::counted, time::rough};
+use serde::Serialize;
+
+use crate::{
+    client::{Failure, Transport},
+    leanctx::{Adapter, Install},
+    station::Station,
+    status::Status,
+};
+
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
+const NOTICEABLE_SKEW: TimeDelta = TimeDelta::seconds(60);
+/// More than one page behind.
+const NOTICEABLE_BACKLOG: u64 = 1_000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Ok,
+    Warning,
+    Failed,
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    pub check: &'static str,
+    pub verdict: Verdict,
+    /// What was found and, unless all is well, what to do.
+    pub message: String,
+}
+
+#[derive(Default, Serialize)]
+pub struct Findings {
+    pub findings: Vec<Finding>,
+}
+
+impl Findings {
+    pub fn add(&mut self, check: &'static str, verdict: Verdict, message: impl ToString) {
+        let message = message.to_string();
+        if self.findings.iter().all(|earlier| earlier.message != message) {
+            self.findings.push(Finding { check, verdict, message });
+        }
+    }
+}
+
+pub async fn examine(station: &Station) -> Result<Findings> {
+    let mut found = Findings::default();
+    check_relay(station, &mut found).await?;
+    check_bus(station, &mut found);
+    check_state(&Status::of(station)?, &mut found);
+    Ok(found)
+}
+
+async fn check_relay(station: &Station, found: &mut Findings) -> Result<()> {
+    let (client, relay) = (station.client()?, &station.credentials.relay);
+    let health = match client.within(PATIENCE, client.transport.health()).await {
+        Ok(health) => health,
+        Err(failure) => {
+            let is_tls = matches!(&failure, Failure::Untrusted(message) if message.contains("certificate"));
+            found.add(if is_tls { "tls" } else { "relay" }, Verdict::Failed, failure);
+            return Ok(());
+        }
+    };
+    let skew = Utc::now() - health.now;
+    found.add("relay", Verdict::Ok, format!("{} answers.", relay.url));
+    match (relay.url.scheme(), &relay.fingerprint) {
+        ("https", Some(_)) => found.add("tls", Verdict::Ok, "The certificate's key is the one that the invite named."),
+        ("https", None) => found.add("tls", Verdict::Ok, "A trusted authority signed the certificate."),
+        _ if Transport::is_loopback(&relay.url) => {
+            found.add("tls", Verdict::Ok, "Not needed, since the relay is on this machine.")
+        }
+        _ => found.add(
+            "tls",
+            Verdict::Warning,
+            "Traffic is not encrypted. Start the relay with --tls-self-signed, and join again with a new invite.",
+        ),
+    }
+    if skew.abs() > NOTICEABLE_SKEW {
+        let direction = if skew > TimeDelta::zero() { "ahead of" } else { "behind" };
+        let message = format!(
+            "This machine's clock is {} {direction} the relay's. Order and expiry do not depend on it, but shown times do; turn on time synchronisation.",
+            rough(skew)
+        );
+        found.add("clock", Verdict::Warning, message);
+    } else {
+        found.add("clock", Verdict::Ok, "It agrees with the relay's.");
+    }
+    match client.within(PATIENCE, client.get::<Vaults>("v1/vaults", &())).await {
+        Err(failure) => found.add("credential", Verdict::Failed, failure),
+        Ok(Vaults { vaults }) => {
+            found.add(
+                "credential",
+                Verdict::Ok,
+                format!("The relay knows this machine as {}.", station.credentials.name),
+            );
+            for vault in station.vaults().filter(|vault| vaults.iter().all(|listed| listed.name != **vault)) {
+                found.add(
+                    "credential",
+                    Verdict::Failed,
+                    format!("This machine is no longer a member of {vault}. Run `hive join` with a new invite to it."),
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+fn check_bus(station: &Station, found: &mut Findings) {
+    let install = Install::find(&station.config);
+    let folder = install.agents_dir();
+    match Adapter::examine(&install) {
+        Err(error) => found.add("bus", Verdict::Failed, error),
+        Ok(_) if !folder.exists() => {
+            let message = format!(
+                "There is no LeanCTX bus at {}. Hive will use one if it appears; other agents take part through `hive setup`.",
+                folder.display()
+            );
+            found.add("bus", Verdict::Ok, message);
+        }
+        Ok(agents) => found.add(
+            "bus",
+            Verdict::Ok,
+            format!(
+                "LeanCTX's bus at {} has {}.",
+                folder.display(),
+                counted(agents as u64, "live agent", "live agents")
+            ),
+        ),
+    }
+    for link in station.config.links.iter().filter(|link| install.withholds_in(&link.path)) {
+        let message = format!(
+            "A LeanCTX policy or governed mode applies in {}, so LeanCTX marks Hive's entries read without showing them. Give these agents `hive mcp` and the hooks, with `hive setup`.",
+            link.path.display()
+        );
+        found.add("bus", Verdict::Warning, message);
+    }
+}
+
+fn check_state(status: &Status, found: &mut Findings) {
+    match status.connector.pid {
+        Some(pid) => found.add("connector", Verdict::Ok, format!("It runs as process {pid}.")),
+        None => found.add(
+            "connector",
+            Verdict::Warning,
+            "It is not running. `hive service install` keeps it running, and `hive connect` runs it now.",
+        ),
+    }
+    for vault in &status.vaults {
+        let (name, behind) = (&vault.name, vault.head.saturating_sub(vault.fetched_seq));
+        if vault.links.is_empty() {
+            found.add(
+                "links",
+                Verdict::Warning,
+                format!("No checkout is linked to {name}. Run `hive link {name}` in one."),
+            );
+        }
+        for link in vault.links.iter().filter(|link| !link.is_missing()) {
+            found.add("links", Verdict::Ok, format!("{} is linked to {name}.", link.path.display()));
+        }
+        let figures =
+            format!("{name} has {} to send and {behind} to fetch.", counted(vault.queued, "entry", "entries"));
+        if (vault.queued > 0 && !status.connected) || vault.queued.max(behind) > NOTICEABLE_BACKLOG {
+            found.add(
+                "backlog",
+                Verdict::Warning,
+                format!("{figures} They move once the connector reaches the relay; `hive flush` waits for that."),
+            );
+        } else {
+            found.add("backlog", Verdict::Ok, figures);
+        }
+    }
+    for problem in &status.problems {
+        let is_link = problem.topic == "link";
+        found.add(
+            if is_link { "links" } else { "connector" },
+            if is_link { Verdict::Failed } else { Verdict::Warning },
+            &problem.message,
+        );
+    }
+    if !status.undelivered.is_empty() {
+        found.add("backlog", Verdict::Warning, "Some entries did not get through. `hive status` says which, and why.");
+    }
+}

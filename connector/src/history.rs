@@ -1,0 +1,246 @@
+//! Looks back through a vault's log: the relay's if it answers, else this machine's copy.
+
+use std::collections::HashSet;
+
+use anyhow::{Context, Result, bail};
+use chrono::{DateTime, Utc};
+use hive_protocol::{
+    entry::Entry,
+    log::{Page, ReadQuery},
+    names::VaultName,
+    problem::Code,
+    receipt::Receipts,
+};
+use serde::Serialize;
+use uuid::Uuid;
+
+use crate::{
+    client::{BRIEFLY, Failure, PATIENTLY, in_vault},
+    station::Station,
+    store::{
+        journal,
+        outbox::{self, State},
+        vaults,
+    },
+};
+
+/// Searching happens here because the relay must not depend on what bodies say.
+const MOST_SEARCHED: u64 = 100_000;
+const STEP: u64 = 1_000;
+
+#[derive(Default)]
+pub struct Filter {
+    /// `@machine`, `@machine/worker`, or a worker id or role.
+    pub from: Option<String>,
+    pub to: Option<String>,
+    pub category: Option<String>,
+    pub kind: Option<String>,
+    /// Matched without regard to case.
+    pub search: Option<String>,
+    pub since: Option<DateTime<Utc>>,
+    /// Every entry that answers this one, or that it answers, however indirectly.
+    pub thread: Option<Uuid>,
+}
+
+impl Filter {
+    pub fn matches(&self, entry: &Entry) -> bool {
+        let (sent, author) = (&entry.sent, entry.author().to_string());
+        let is_from = |from: &String| {
+            *from == author
+                || author.starts_with(&format!("{from}/"))
+                || from == sent.worker.as_str()
+                || Some(from) == sent.role.as_ref()
+        };
+        self.from.as_ref().is_none_or(is_from)
+            && self.to.as_ref().is_none_or(|wanted| {
+                sent.to
+                    .as_ref()
+                    .map(ToString::to_string)
+                    .is_some_and(|to| to == *wanted || to.starts_with(&format!("{wanted}/")))
+            })
+            && self.category.as_ref().is_none_or(|category| Some(category) == sent.category.as_ref())
+            && self.kind.as_ref().is_none_or(|kind| kind == sent.kind.as_str())
+            && self.search.as_ref().is_none_or(|words| sent.body.to_lowercase().contains(&words.to_lowercase()))
+            && self.since.is_none_or(|since| entry.stored_at >= since)
+    }
+}
+
+#[derive(Default, Serialize)]
+pub struct Listing {
+    /// Oldest first.
+    pub entries: Vec<Entry>,
+    pub head: u64,
+    /// Why the listing may be incomplete.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caveat: Option<String>,
+}
+
+/// The newest `limit` entries that match.
+pub async fn list(station: &Station, vault: &VaultName, filter: &Filter, limit: usize) -> Result<Listing> {
+    let (mut listing, is_offline) = match from_relay(station, vault, filter, limit).await {
+        Err(error) if error.downcast_ref().is_some_and(Failure::is_outage) => {
+            let head = station.store.read(|db| vaults::progress(db, vault))?.head;
+            (
+                Listing {
+                    head,
+                    caveat: Some(format!("{error} Showing what this machine has fetched.")),
+                    entries: Vec::new(),
+                },
+                true,
+            )
+        }
+        listing => (listing?, false),
+    };
+    // Entries that are queued or stay local are only here.
+    let (listed, mut position): (HashSet<Uuid>, _) = (listing.entries.iter().map(|entry| entry.id).collect(), i64::MAX);
+    for _ in 0..if is_offline { MOST_SEARCHED / STEP } else { 1 } {
+        let kept = station.store.read(|db| journal::before(db, vault, position, STEP as u32))?;
+        let Some(oldest) = kept.last() else { break };
+        position = oldest.position;
+        let own = kept
+            .into_iter()
+            .map(|kept| kept.entry)
+            .filter(|entry| (is_offline || entry.seq.is_none()) && !listed.contains(&entry.id));
+        listing.entries.extend(own.filter(|entry| filter.matches(entry)));
+        if listing.entries.len() >= limit && filter.thread.is_none() {
+            break;
+        }
+    }
+    // The relay's times follow its order, and place the unnumbered entries among the rest.
+    listing.entries.sort_by_key(|entry| (entry.stored_at, entry.seq));
+    if let Some(id) = filter.thread {
+        keep_thread(&mut listing.entries, id);
+    }
+    listing.entries.drain(..listing.entries.len().saturating_sub(limit));
+    Ok(listing)
+}
+
+async fn from_relay(station: &Station, vault: &VaultName, filter: &Filter, limit: usize) -> Result<Listing> {
+    let (client, path) = (station.client()?, in_vault(vault, "entries"));
+    let Page { head, oldest, .. } =
+        client.within(BRIEFLY, client.get(&path, &ReadQuery { last: Some(0), ..ReadQuery::default() })).await?;
+    let (mut listing, mut upper, floor) = (Listing { head, ..Listing::default() }, head, oldest.saturating_sub(1));
+    let (mut step, mut thread_root) = ((limit as u64).clamp(1, STEP), filter.thread);
+    let mut is_complete = false;
+    while upper > floor && !is_complete {
+        if head - upper >= MOST_SEARCHED.max(limit as u64) {
+            listing.caveat = Some(format!("Only the newest {} entries were searched.", head - upper));
+            break;
+        }
+        let (lower, mut slice) = (upper.saturating_sub(step).max(floor), Vec::new());
+        let mut after = lower;
+        while after < upper {
+            let query = ReadQuery { after: Some(after), limit: Some((upper - after) as usize), ..ReadQuery::default() };
+            let page: Page = client.within(PATIENTLY, client.get(&path, &query)).await?;
+            after = page.next.max(after + 1);
+            slice.extend(page.entries.into_iter().filter(|entry| entry.seq <= Some(upper)));
+        }
+        for entry in slice.into_iter().rev() {
+            let is_ancestor = thread_root == Some(entry.id);
+            if is_ancestor {
+                thread_root = entry.sent.reply_to;
+            }
+            is_complete |= filter.since.is_some_and(|since| entry.stored_at < since);
+            if filter.matches(&entry) && (filter.thread.is_none() || is_ancestor || entry.sent.reply_to.is_some()) {
+                listing.entries.push(entry);
+            }
+        }
+        is_complete |= if filter.thread.is_some() { thread_root.is_none() } else { listing.entries.len() >= limit };
+        (upper, step) = (lower, STEP);
+    }
+    Ok(listing)
+}
+
+/// `entries` are oldest first, so an answer comes after what it answers.
+fn keep_thread(entries: &mut Vec<Entry>, id: Uuid) {
+    let mut thread = HashSet::from([id]);
+    for entry in entries.iter().rev() {
+        thread.extend(entry.sent.reply_to.filter(|_| thread.contains(&entry.id)));
+    }
+    entries.retain(|entry| {
+        thread.extend(entry.sent.reply_to.filter(|parent| thread.contains(parent)).map(|_| entry.id));
+        thread.contains(&entry.id)
+    });
+}
+
+/// A whole id, or the start of one that this machine has seen.
+pub fn resolve_id(station: &Station, text: &str) -> Result<Uuid> {
+    let digits = text.trim().replace('-', "");
+    if !(4..=32).contains(&digits.len()) || !digits.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+        bail!("that is not an entry's id; `hive log` shows them");
+    }
+    match (digits.parse(), station.store.read(|db| journal::ids_starting(db, &digits))?.as_slice()) {
+        (Ok(id), _) | (_, &[id]) => Ok(id),
+        (_, []) => bail!("this machine has seen no entry whose id starts with {digits}; give the whole id"),
+        _ => bail!("several ids start with {digits}; give more of it"),
+    }
+}
+
+/// An entry, and how far it has got.
+#[derive(Serialize)]
+pub struct Tracked {
+    #[serde(flatten)]
+    pub entry: Entry,
+    /// `queued`, `stored`, `local` or `refused`.
+    pub state: State,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+    /// Absent unless it is stored and the relay answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub receipts: Option<Receipts>,
+}
+
+pub async fn track(station: &Station, vault: &VaultName, id: Uuid) -> Result<Tracked> {
+    let (kept, posted) = station.store.read(|db| Ok((journal::find(db, id)?, outbox::find(db, id)?)))?;
+    let (client, me) = (station.client()?, &station.credentials);
+    let entry = match (kept, &posted) {
+        (Some(kept), posted) => {
+            Entry { seq: kept.entry.seq.or(posted.as_ref().and_then(|posted| posted.seq)), ..kept.entry }
+        }
+        (None, Some(posted)) => {
+            let (stored_at, sent) = (crate::store::time(posted.posted_at), posted.entry.clone());
+            let expires_at = crate::store::time(posted.posted_at + crate::post::lifetime(&sent));
+            Entry {
+                id,
+                seq: posted.seq,
+                machine: me.name.clone(),
+                machine_id: me.machine_id,
+                stored_at,
+                expires_at,
+                sent,
+            }
+        }
+        (None, None) => match client.ask(vault, format!("entries/{id}")).await {
+            Err(failure) if failure.code() == Some(Code::NotFound) => {
+                return Err(failure).with_context(|| format!("no entry {id} in {vault}"));
+            }
+            entry => entry?,
+        },
+    };
+    let state =
+        posted.as_ref().map_or(if entry.seq.is_some() { State::Stored } else { State::Local }, |posted| posted.state);
+    let receipts = match state {
+        State::Stored => client.within(BRIEFLY, client.ask(vault, format!("entries/{id}/receipts"))).await.ok(),
+        _ => None,
+    };
+    Ok(Tracked { entry, state, failure: posted.and_then(|posted| posted.failure), receipts })
+}
+
+impl Tracked {
+    pub fn progress(&self) -> String {
+        let mut lines = vec![match (self.state, self.entry.seq) {
+            (State::Stored, Some(seq)) => format!("stored as entry {seq}"),
+            (State::Stored, None) => "stored".into(),
+            (State::Queued | State::Parked, _) => "queued on this machine".into(),
+            (State::Local, _) => "kept on this machine".into(),
+            (State::Refused, _) => "refused".into(),
+        }];
+        lines.extend(self.failure.iter().map(|failure| format!("did not get through: {failure}")));
+        if let Some(Receipts { delivered, awaited, read }) = &self.receipts {
+            lines.extend(delivered.iter().map(|machine| format!("delivered to {machine}")));
+            lines.extend(awaited.iter().map(|machine| format!("not yet fetched by {machine}")));
+            lines.extend(read.iter().map(|reader| format!("read by @{}/{}", reader.machine, reader.worker)));
+        }
+        lines.join("\n")
+    }
+}

@@ -1,0 +1,74 @@
+//! Lets one Hive process wake another. A bell is only a hint: every listener also looks on a timer.
+
+use std::{path::Path, time::Duration};
+
+use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+use tokio::sync::watch;
+
+use super::Home;
+
+#[derive(Clone, Copy)]
+pub enum Bell {
+    /// The connector has something to send, report or place.
+    Work,
+    /// Entries have arrived, or the relay has answered for some.
+    News,
+}
+
+impl Bell {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Work => "work",
+            Self::News => "news",
+        }
+    }
+
+    pub fn ring(self, home: &Home) {
+        // Truncating counts as a change and needs no space on the disk.
+        std::fs::File::create(home.path("bells").join(self.name())).ok();
+    }
+
+    /// Calls `rung` until the watcher is dropped. `None` if this system has no watches to spare.
+    pub fn on_ring(self, home: &Home, rung: impl Fn() + Send + 'static) -> Option<RecommendedWatcher> {
+        watch_folder(&home.subfolder("bells").ok()?, vec![self.name()], rung)
+    }
+
+    pub fn listen(self, home: &Home) -> Listener {
+        let (sender, rings) = watch::channel(());
+        let ringer = sender.clone();
+        Listener { watcher: self.on_ring(home, move || ringer.send_replace(())), rings, _sender: sender }
+    }
+}
+
+pub struct Listener {
+    watcher: Option<RecommendedWatcher>,
+    rings: watch::Receiver<()>,
+    _sender: watch::Sender<()>,
+}
+
+impl Listener {
+    /// Returns when it is time to look again.
+    pub async fn wait(&mut self) {
+        let patience = Duration::from_millis(if self.watcher.is_some() { 1_000 } else { 100 });
+        tokio::time::timeout(patience, self.rings.changed()).await.ok();
+    }
+}
+
+/// Calls `changed` when one of the named files in `folder` is written, replaced or removed.
+pub fn watch_folder(
+    folder: &Path,
+    names: Vec<&'static str>,
+    changed: impl Fn() + Send + 'static,
+) -> Option<RecommendedWatcher> {
+    let handler = move |event: notify::Result<notify::Event>| {
+        let is_named = |path: &std::path::PathBuf| names.iter().any(|name| path.ends_with(name));
+        if event.map_or(true, |event| event.need_rescan() || event.paths.iter().any(is_named)) {
+            changed();
+        }
+    };
+    // Without the mask, reading a watched file would wake its own reader.
+    let mut watcher =
+        RecommendedWatcher::new(handler, notify::Config::default().with_event_kinds(EventKindMask::CORE)).ok()?;
+    watcher.watch(folder, RecursiveMode::NonRecursive).ok()?;
+    Some(watcher)
+}

@@ -1,0 +1,150 @@
+//! `config.toml`: the links and settings, which people may edit.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use chrono::{DateTime, Utc};
+use hive_protocol::names::VaultName;
+use serde::{Deserialize, Serialize};
+use toml_edit::DocumentMut;
+
+use super::{Home, read_text};
+use crate::checkout::Checkout;
+
+pub const FILE: &str = "config.toml";
+const FORMAT: u32 = 1;
+const DEFAULT_OUTBOX_LIMIT: u64 = 100_000;
+/// These say where LeanCTX keeps its bus.
+const REMEMBERED_VARIABLES: [&str; 3] = ["LEAN_CTX_DATA_DIR", "XDG_DATA_HOME", "XDG_CONFIG_HOME"];
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    format: u32,
+    /// How many entries may wait to be sent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outbox_limit: Option<u64>,
+    /// Stands in for variables that the connector lacks when a service or an agent's host starts it.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    environment: BTreeMap<String, String>,
+    #[serde(rename = "link", skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<Link>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Share {
+    /// Bus entries with no address go to the whole vault
+    #[default]
+    All,
+    /// Only bus entries addressed to #vault or @machine leave
+    Addressed,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Link {
+    pub vault: VaultName,
+    pub path: PathBuf,
+    /// What all worktrees of the checkout share. Absent for a folder that is not a repository.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub git_dir: Option<PathBuf>,
+    #[serde(default)]
+    pub share: Share,
+    /// Whether messages mirrored from an agent's host go to the vault.
+    #[serde(default)]
+    pub share_mirrored: bool,
+    /// Nothing posted before this leaves.
+    pub linked_at: DateTime<Utc>,
+    /// When `share` was widened to `all`. Nothing unaddressed from before leaves.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub widened_at: Option<DateTime<Utc>>,
+}
+
+impl Link {
+    pub fn covers(&self, checkout: &Checkout) -> bool {
+        match (&self.git_dir, &checkout.git_dir) {
+            (Some(linked), Some(found)) => linked == found,
+            (None, None) => checkout.root.starts_with(&self.path),
+            // The folder has since become a repository, or has stopped being one.
+            _ => checkout.root == self.path,
+        }
+    }
+
+    pub fn is_missing(&self) -> bool {
+        !self.git_dir.as_ref().unwrap_or(&self.path).exists()
+    }
+}
+
+impl Config {
+    pub fn load(home: &Home) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        let path = home.path(FILE);
+        let text = read_text(&path)?.unwrap_or_default();
+        let format = toml::from_str(&text).map_or(FORMAT, |Versioned { format }| format);
+        ensure!(
+            format <= FORMAT,
+            "{} was written by a newer hive (format {format}); upgrade hive. Nothing was changed",
+            path.display()
+        );
+        toml::from_str(&text).with_context(|| {
+            format!("{} is not valid; correct it, or remove it and run `hive link` again", path.display())
+        })
+    }
+
+    /// Changes the file under a lock. Parts that do not change keep their comments.
+    pub fn update<T>(home: &Home, change: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let lock = home.lock_file("config")?;
+        lock.lock()?;
+        let mut config = Self::load(home)?;
+        let before: DocumentMut = toml::to_string(&config)?.parse()?;
+        let outcome = change(&mut config)?;
+        config.format = FORMAT;
+        config
+            .environment
+            .extend(REMEMBERED_VARIABLES.into_iter().filter_map(|name| Some((name.into(), from_process(name)?))));
+        let after: DocumentMut = toml::to_string(&config)?.parse()?;
+
+        let mut document: DocumentMut = read_text(&home.path(FILE))?.unwrap_or_default().parse()?;
+        document.retain(|key, _| after.contains_key(key));
+        for (key, item) in
+            after.iter().filter(|(key, item)| before.get(key).is_none_or(|old| old.to_string() != item.to_string()))
+        {
+            document[key] = item.clone();
+        }
+        home.write(FILE, document.to_string().as_bytes())?;
+        Ok(outcome)
+    }
+
+    /// The link that `folder` falls under, and the checkout that it is in.
+    pub fn link_of(&self, folder: &Path) -> Option<(&Link, Checkout)> {
+        let checkout = Checkout::containing(folder)?;
+        let link =
+            self.links.iter().filter(|link| link.covers(&checkout)).max_by_key(|link| link.path.as_os_str().len())?;
+        Some((
+            link,
+            if checkout.git_dir.is_some() { checkout } else { Checkout { root: link.path.clone(), ..checkout } },
+        ))
+    }
+
+    pub fn outbox_limit(&self) -> u64 {
+        from_process("HIVE_OUTBOX_LIMIT")
+            .and_then(|limit| limit.parse().ok())
+            .or(self.outbox_limit)
+            .unwrap_or(DEFAULT_OUTBOX_LIMIT)
+    }
+
+    pub fn variable(&self, name: &str) -> Option<String> {
+        from_process(name).or_else(|| self.environment.get(name).cloned())
+    }
+}
+
+fn from_process(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}

@@ -1,0 +1,62 @@
+//! `credentials.json`: who this machine is, and how it reaches its relay.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use chrono::{DateTime, Utc};
+use hive_protocol::{
+    enrolment::Fingerprint,
+    names::{MachineName, VaultName},
+};
+use serde::{Deserialize, Serialize};
+use url::Url;
+use uuid::Uuid;
+
+use super::{Home, read_text};
+
+pub const FILE: &str = "credentials.json";
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Credentials {
+    pub format: u32,
+    pub relay: Endpoint,
+    pub relay_id: Uuid,
+    pub machine_id: Uuid,
+    pub name: MachineName,
+    pub secret: String,
+    /// For each vault, the relay's time from which its entries are delivered here.
+    pub vaults: BTreeMap<VaultName, DateTime<Utc>>,
+}
+
+/// A relay's address, and what to trust there.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Endpoint {
+    /// Ends in a slash, so that routes join on under any path prefix.
+    pub url: Url,
+    /// The only key to accept. Without one, the usual certificate authorities are asked.
+    pub fingerprint: Option<Fingerprint>,
+    /// A private authority to trust as well.
+    pub ca_pem: Option<String>,
+}
+
+impl Credentials {
+    pub fn load(home: &Home) -> Result<Option<Self>> {
+        let path = home.path(FILE);
+        let Some(text) = read_text(&path)? else { return Ok(None) };
+        let damaged = || {
+            format!(
+                "{} is damaged; restore it, or remove it and join with an invite made with --replace",
+                path.display()
+            )
+        };
+        let document: serde_json::Value = serde_json::from_str(&text).with_context(damaged)?;
+        let is_known = document["format"].as_u64().is_none_or(|format| format <= FORMAT.into());
+        ensure!(is_known, "{} was written by a newer hive; upgrade hive. Nothing was changed", path.display());
+        serde_json::from_value(document).with_context(damaged)
+    }
+
+    pub fn save(&self, home: &Home) -> Result<()> {
+        home.write_json(FILE, self)
+    }
+}

@@ -1,0 +1,83 @@
+//! Keeps the store's workers in step with the agents in the registry.
+
+use std::path::Path;
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+use hive_protocol::names::WorkerId;
+
+use super::{registry::Registry, roots::Roots};
+use crate::{
+    process,
+    store::{
+        DAY, Db, friction, inbox, now,
+        workers::{self, Sighting, Via, Worker},
+    },
+};
+
+/// An agent in a linked checkout.
+pub struct BusAgent {
+    /// As LeanCTX spells them.
+    pub agent_id: String,
+    pub root: String,
+    pub started_at: DateTime<Utc>,
+    pub worker: Worker,
+}
+
+/// Finished agents are listed too, since they may have read or posted just before the end.
+pub fn mirror(db: &Db, registry: &Registry, roots: &mut Roots) -> Result<Vec<BusAgent>> {
+    let unfinished = workers::unfinished(db)?;
+    let hooked: Vec<&Worker> = unfinished.iter().filter(|worker| worker.hooked && !worker.has_finished()).collect();
+    let mut mirrored = Vec::new();
+    for agent in &registry.agents {
+        let (id, root) = (WorkerId::nearest(&agent.agent_id), Path::new(&agent.project_root));
+        let Some(scope) = roots.scope_for(db, root, &id)? else { continue };
+        let (known, is_live) = (workers::find(db, &scope.vault, &id)?, agent.is_live());
+        let sighting = Sighting {
+            vault: &scope.vault,
+            id: &id,
+            role: agent.declared_role().and_then(|role| role.parse().ok()),
+            via: Via::Bus,
+            root: Some(root),
+            status: Some(agent.status.to_lowercase()),
+            process: Some(agent.process()),
+            hooked: false,
+            at: agent.last_active.timestamp_millis(),
+        };
+        let recorded = match known {
+            Some(known) if known.finished && !is_live => known,
+            _ => workers::record(db, &sighting)?,
+        };
+        let mut worker = Worker { finished: !is_live, ..recorded.clone() };
+        if worker.credited_through.is_none() {
+            let until = if is_live { now() } else { agent.last_active.timestamp_millis().min(now()) };
+            friction::credit(db, &worker, agent.started_at.timestamp_millis().max(until - 7 * DAY), until)?;
+            worker.credited_through = Some(until);
+        }
+        let host = (is_live && !hooked.is_empty())
+            .then(|| process::host_of(agent.process().pid))
+            .flatten()
+            .map(|host| host.process);
+        let twin = hooked.iter().find(|hooked| hooked.vault == scope.vault && hooked.process == host);
+        worker.twin = twin.map(|twin| twin.number);
+        if let Some(twin) = worker.twin.filter(|_| recorded.twin.is_none()) {
+            inbox::merge(db, worker.number, twin)?;
+        }
+        if worker != recorded {
+            workers::save(db, &worker)?;
+        }
+        mirrored.push(BusAgent {
+            agent_id: agent.agent_id.clone(),
+            root: agent.project_root.clone(),
+            started_at: agent.started_at,
+            worker,
+        });
+    }
+    for gone in unfinished
+        .iter()
+        .filter(|worker| worker.via == Via::Bus && mirrored.iter().all(|agent| agent.worker.number != worker.number))
+    {
+        workers::save(db, &Worker { finished: true, twin: None, ..gone.clone() })?;
+    }
+    Ok(mirrored)
+}

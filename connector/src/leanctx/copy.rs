@@ -1,0 +1,90 @@
+//! One of Hive's entries as it stands on the bus.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use chrono::{TimeDelta, Utc};
+use serde_json::{
+    json,
+    value::{RawValue, to_raw_value},
+};
+use uuid::Uuid;
+
+use super::{
+    agents::BusAgent,
+    registry::{KEY, Post},
+};
+use crate::{
+    fence,
+    store::{journal::Kept, time},
+};
+
+const KEY_PREFIX: &str = "hive-inbound:";
+/// Lists the agents that Hive put in `read_by` itself, to keep the copy from them.
+const HIDDEN_FROM: &str = "hive.hidden_from";
+/// Every agent rewrites the whole registry on every call, so long entries are placed as previews.
+const LONGEST_BODY: usize = 16 * 1024;
+/// LeanCTX hides a broadcast stamped this long before its reader registered.
+const BROADCAST_REACH: TimeDelta = TimeDelta::minutes(10);
+
+/// Where one copy goes: an entry for everyone is shared by a root, and any other has one reader.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Slot {
+    pub position: i64,
+    pub root: String,
+    pub to_agent: Option<String>,
+}
+
+pub fn entry_id(post: &Post) -> Option<Uuid> {
+    post.metadata.get(KEY)?.strip_prefix(KEY_PREFIX)?.parse().ok()
+}
+
+/// The agents that have been shown it.
+pub fn readers(post: &Post) -> impl Iterator<Item = &String> {
+    let hidden = post.metadata.get(HIDDEN_FROM).map_or("", String::as_str);
+    post.read_by.iter().filter(move |agent| !hidden.split('\n').any(|hidden| hidden == *agent))
+}
+
+/// The agents that LeanCTX would show it to.
+pub fn audience<'a>(post: &Post, live: &[&'a BusAgent]) -> BTreeSet<&'a str> {
+    let shows = |agent: &BusAgent| {
+        let is_addressed = post
+            .to_agent
+            .as_ref()
+            .map_or(post.timestamp >= agent.started_at - BROADCAST_REACH, |to| *to == agent.agent_id);
+        is_addressed && post.project_root.as_ref() == Some(&agent.root) && !post.read_by.contains(&agent.agent_id)
+    };
+    live.iter().filter(|agent| shows(agent)).map(|agent| agent.agent_id.as_str()).collect()
+}
+
+/// Holds only values that LeanCTX accepts, since one that it does not would stop the bus for every agent.
+pub fn make(kept: &Kept, slot: &Slot, hidden_from: &[&str]) -> Result<Box<RawValue>> {
+    let entry = &kept.entry;
+    let mut metadata = BTreeMap::from([(KEY, format!("{KEY_PREFIX}{}", entry.id))]);
+    if !hidden_from.is_empty() {
+        metadata.insert(HIDDEN_FROM, hidden_from.join("\n"));
+    }
+    Ok(to_raw_value(&json!({
+        "id": Uuid::new_v4().simple().to_string(),
+        "from_agent": entry.author(),
+        "to_agent": slot.to_agent,
+        "task_id": null,
+        "category": fence::safe_word(entry.sent.category.as_deref().unwrap_or(entry.sent.kind.as_str())),
+        // The variants' own names are LeanCTX's spelling.
+        "priority": format!("{:?}", entry.sent.priority.unwrap_or_default()),
+        "privacy": format!("{:?}", entry.sent.privacy.unwrap_or_default()),
+        "message": fence::entry(entry, LONGEST_BODY),
+        "metadata": metadata,
+        "project_root": slot.root,
+        "timestamp": Utc::now(),
+        "read_by": hidden_from,
+        "expires_at": time(kept.expires_at.min((Utc::now() + TimeDelta::days(3_650)).timestamp_millis())),
+    }))?)
+}
+
+/// Addresses a read broadcast to one who read it, so that agents who come later are not shown it.
+pub fn seal(raw: &RawValue, reader: &str) -> Result<Box<RawValue>> {
+    let mut fields: BTreeMap<String, Box<RawValue>> = serde_json::from_str(raw.get())?;
+    fields.insert("to_agent".into(), to_raw_value(reader)?);
+    Ok(to_raw_value(&fields)?)
+}

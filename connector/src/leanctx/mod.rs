@@ -1,0 +1,137 @@
+//! The adapter for LeanCTX's local bus.
+
+mod agents;
+mod collect;
+mod copy;
+mod friction_log;
+mod locate;
+mod placement;
+mod position;
+mod registry;
+mod roots;
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+pub use self::locate::Install;
+use self::{
+    registry::{Registry, Snapshot},
+    roots::Roots,
+};
+use crate::{
+    home::Stamp,
+    station::Station,
+    store::{friction, problems, upkeep},
+};
+
+pub const WATCHED_FILES: [&str; 2] = [registry::FILE, friction_log::FILE];
+/// After this many rewrites have been overtaken by an agent's, the next is made under the lock.
+const UNLOCKED_ATTEMPTS: usize = 2;
+const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+
+pub struct Adapter {
+    pub install: Install,
+    friction_log: Option<Stamp>,
+    /// The registry that the last pass saw.
+    registry: Option<Registry>,
+    tidied: bool,
+}
+
+/// What a pass did that others may be waiting for.
+#[derive(Default)]
+pub struct Pass {
+    pub changed: bool,
+    /// The registry was too busy to write, so another pass is due soon.
+    pub unfinished: bool,
+}
+
+impl Adapter {
+    pub fn new(station: &Station) -> Self {
+        Self { install: Install::find(&station.config), friction_log: None, registry: None, tidied: false }
+    }
+
+    /// Brings the bus and the store up to date with each other. With `places` false it only reads the bus.
+    pub fn pass(&mut self, station: &Station, places: bool) -> Result<Pass> {
+        let exchanged = self.exchange(station, places);
+        let fault = exchanged
+            .as_ref()
+            .err()
+            .and_then(|error| error.downcast_ref::<registry::Unusable>())
+            .map(ToString::to_string);
+        station.store.write_lazily(|db| problems::condition(db, "leanctx", fault.as_deref()))?;
+        let mut pass = if fault.is_some() { Pass::default() } else { exchanged? };
+
+        let stamp = Stamp::of(&self.install.agents_dir().join(friction_log::FILE));
+        if stamp != self.friction_log {
+            pass.changed |= friction_log::count_new_lines(station, &self.install, self.registry.as_ref())?;
+            self.friction_log = stamp;
+        }
+        Ok(pass)
+    }
+
+    /// Works on a copy and takes LeanCTX's lock only to swap the result in, so that agents never wait on the store.
+    fn exchange(&mut self, station: &Station, places: bool) -> Result<Pass> {
+        let (folder, mut pass) = (self.install.agents_dir(), Pass::default());
+        for attempt in 0..=UNLOCKED_ATTEMPTS {
+            let mut lock = None;
+            let (snapshot, rewrite) = station.store.write(|db| {
+                // The store's lock comes first, since waiting for it can take longer than LeanCTX waits.
+                if attempt == UNLOCKED_ATTEMPTS {
+                    lock = registry::lock(&folder, LOCK_PATIENCE / 5)?;
+                }
+                let snapshot = Snapshot::read(&folder)?;
+                let registry = self
+                    .registry
+                    .take()
+                    .filter(|last| last.is_of(&snapshot))
+                    .map_or_else(|| Registry::parse(&snapshot), Ok)?;
+                let (changes, mut roots) = (db.changes(), Roots::new(station));
+                let readers = agents::mirror(db, &registry, &mut roots)?;
+                collect::new_posts(station, db, &registry, &self.install, &mut roots)?;
+                let rewrite = placement::plan(db, &registry, &readers, self.install.capacity)?.filter(|_| places);
+                if !std::mem::replace(&mut self.tidied, true) {
+                    upkeep::forget_collected(db, &registry.posts().map(|post| post.id.as_str()).collect::<Vec<_>>())?;
+                }
+                pass.changed |= db.changes() != changes;
+                let rewrite = rewrite.map(|scratchpad| registry.with_scratchpad(&scratchpad)).transpose()?;
+                self.registry = Some(registry);
+                Ok((snapshot, rewrite))
+            })?;
+            // What was read and collected is on disk by now, so those entries may leave the bus.
+            let Some(rewrite) = rewrite else { return Ok(pass) };
+            if snapshot.replace(&rewrite, lock, LOCK_PATIENCE)? {
+                return Ok(pass);
+            }
+        }
+        Ok(Pass { unfinished: true, ..pass })
+    }
+
+    /// Whether the registry differs from the one that the last pass saw.
+    pub fn has_news(&self) -> bool {
+        let folder = self.install.agents_dir();
+        Stamp::of(&folder.join(registry::FILE)) != self.registry.as_ref().and_then(Registry::stamp)
+            || Stamp::of(&folder.join(friction_log::FILE)) != self.friction_log
+    }
+
+    /// Counts the live agents, or says why the bus cannot be used.
+    pub fn examine(install: &Install) -> Result<usize> {
+        Ok(Registry::parse(&Snapshot::read(&install.agents_dir())?)?
+            .agents
+            .iter()
+            .filter(|agent| agent.is_live())
+            .count())
+    }
+}
+
+/// Moves counts made before a checkout was linked into its vault.
+pub fn adopt_friction(station: &Station) -> Result<()> {
+    station.store.write(|db| {
+        for root in friction::unlinked_roots(db)? {
+            if let Some(scope) = station.linked(&root) {
+                friction::adopt(db, &root.to_string_lossy(), &scope.vault)?;
+            }
+        }
+        Ok(())
+    })
+}

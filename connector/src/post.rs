@@ -1,0 +1,140 @@
+//! The one way in which an entry leaves a worker: checked, screened, queued, and shown to its neighbours.
+
+use anyhow::Result;
+use chrono::{TimeDelta, Utc};
+use hive_protocol::{
+    address::Address,
+    entry::{Entry, NewEntry, entry_id},
+    names::{Key, Kind, VaultName},
+};
+use uuid::Uuid;
+
+use crate::{
+    notice, screening,
+    station::Station,
+    store::{
+        Db, Millis, journal, now,
+        outbox::{self, Posted, State},
+        routing::{self, Envelope, Reader},
+        workers,
+    },
+};
+
+const OUTBOX_BYTES: u64 = 1024 * 1024 * 1024;
+/// After a directed entry expires, how long its last receipt may take to arrive.
+pub const RECEIPT_GRACE: Millis = 3_000;
+
+/// Where an entry came from, as far as that changes what is done with it.
+#[derive(Default)]
+pub struct Origin {
+    /// The root whose bus already shows it.
+    pub shown_in: Option<String>,
+    /// A worker id or role that has already seen it.
+    pub shown_to: Option<String>,
+    /// Whether a refusal goes straight back to the sender, who then needs no notice.
+    pub is_answered: bool,
+    /// How long the sender will wait for the relay's ruling.
+    pub awaited_until: Option<Millis>,
+    /// Whether its neighbours were given it when it was first posted.
+    pub is_resent: bool,
+    /// A fault that the caller found while making the entry.
+    pub fault: Option<String>,
+}
+
+pub enum Outcome {
+    Accepted(Posted),
+    /// The same key and content were posted before.
+    Duplicate(Posted),
+    Refused(String),
+}
+
+pub fn new_key() -> Key {
+    Key::nearest(&Uuid::new_v4().simple().to_string())
+}
+
+pub fn post(station: &Station, db: &Db, vault: &VaultName, mut entry: NewEntry, origin: Origin) -> Result<Outcome> {
+    let id = entry_id(vault, station.credentials.machine_id, &entry.worker, &entry.key);
+    match outbox::find(db, id)? {
+        Some(first) if first.state == State::Refused => outbox::remove(db, id)?,
+        Some(first) if first.entry.has_content_of(&entry) => return Ok(Outcome::Duplicate(first)),
+        Some(_) => {
+            return Ok(Outcome::Refused(
+                "conflict: this worker already used that key for other content; send it under a new key".into(),
+            ));
+        }
+        None => {}
+    }
+    entry.sent_at.get_or_insert_with(Utc::now);
+    let is_local = entry.to.as_ref().is_some_and(Address::is_local);
+    let fault = match origin.fault.clone().or_else(|| entry.validate(vault).err().map(|invalid| invalid.0)) {
+        None if !is_local => leaving_fault(station, db, &entry)?,
+        fault => fault,
+    };
+    let mut posted = Posted {
+        vault: vault.clone(),
+        id,
+        state: if is_local { State::Local } else { State::Queued },
+        seq: None,
+        posted_at: now(),
+        requeued_at: None,
+        awaited_until: origin.awaited_until,
+        receipt_due: (is_local && entry.is_directed()).then(|| now() + lifetime(&entry) + RECEIPT_GRACE),
+        failure: None,
+        entry,
+    };
+    if let Some(fault) = fault {
+        // Only enough is kept to say which entry it was: the rest may be a secret, or huge.
+        let NewEntry { key, worker, to, sent_at, .. } = posted.entry;
+        posted.entry = NewEntry { to, sent_at, ..NewEntry::message(key, worker, "") };
+        let refused = Posted { state: State::Refused, receipt_due: None, failure: Some(fault.clone()), ..posted };
+        outbox::insert(db, &refused)?;
+        if !origin.is_answered {
+            notice::of_failure(db, &refused)?;
+        }
+        return Ok(Outcome::Refused(fault));
+    }
+    outbox::insert(db, &posted)?;
+    // Other kinds mean nothing until the relay has ruled on them, so they arrive with the log.
+    if posted.entry.kind.as_str() == Kind::MESSAGE {
+        show_neighbours(station, db, &posted, origin)?;
+    }
+    Ok(Outcome::Accepted(posted))
+}
+
+pub fn lifetime(entry: &NewEntry) -> Millis {
+    Millis::from(entry.lifetime_seconds()) * 1_000
+}
+
+fn leaving_fault(station: &Station, db: &Db, entry: &NewEntry) -> Result<Option<String>> {
+    if let Some(credential) = screening::credential_in_entry(entry) {
+        return Ok(Some(format!(
+            "it was withheld because it holds what looks like {credential}; take that out and send it again"
+        )));
+    }
+    let (entries, bytes) = outbox::size(db)?;
+    let is_full = entries >= station.config.outbox_limit() || bytes >= OUTBOX_BYTES;
+    Ok(is_full.then(|| {
+        format!(
+            "the outbox is full with {entries} entries that are waiting for the relay; `hive doctor` says why they wait"
+        )
+    }))
+}
+
+fn show_neighbours(station: &Station, db: &Db, posted: &Posted, origin: Origin) -> Result<()> {
+    let (me, sent, stored_at) = (&station.credentials, posted.entry.clone(), Utc::now());
+    let everyone = workers::all(db, &posted.vault)?;
+    let sender = workers::find(db, &posted.vault, &sent.worker)?.map(|worker| worker.reader());
+    let target = if origin.is_resent { Some(routing::NOBODY.into()) } else { routing::target(&sent, &me.name) };
+    let envelope = Envelope { target, sender, shown_in: origin.shown_in, shown_to: origin.shown_to };
+    let expires_at = stored_at + TimeDelta::milliseconds(lifetime(&sent));
+    let entry = Entry {
+        id: posted.id,
+        seq: None,
+        machine: me.name.clone(),
+        machine_id: me.machine_id,
+        stored_at,
+        expires_at,
+        sent,
+    };
+    journal::add(db, &posted.vault, &entry, &envelope, expires_at.timestamp_millis(), &Reader::all_live(&everyone))
+}

@@ -1,0 +1,156 @@
+//! Shows a worker one page of its inbox. Only what was shown becomes read.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use hive_protocol::{entry::Entry, friction::WAIT_TIMEOUT, terminal::counted};
+use serde::Serialize;
+
+use crate::{
+    fence,
+    home::bell::Bell,
+    notice,
+    session::Session,
+    store::{Db, friction, inbox, journal, routing::Reader, workers},
+};
+
+/// How much one page holds.
+#[derive(Clone, Copy)]
+pub struct PageSize {
+    pub entries: usize,
+    /// Of the fenced text. A longer entry is cut to a preview.
+    pub bytes: usize,
+}
+
+/// What a fence's two lines can take at most.
+const FRAME_BYTES: usize = 1_100;
+
+#[derive(Default, Serialize)]
+pub struct Page {
+    pub entries: Vec<Entry>,
+    /// Unread entries that did not fit.
+    pub more: u64,
+    /// Entries that came while this worker was away, and that it will not be given.
+    pub earlier: u64,
+    #[serde(skip)]
+    fenced: Vec<String>,
+}
+
+impl Page {
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty() && self.earlier == 0
+    }
+
+    /// `how_to_go_on` says how the rest is read.
+    pub fn text(&self, how_to_go_on: &str) -> String {
+        let mut parts = self.fenced.clone();
+        parts.extend(
+            (self.more > 0)
+                .then(|| format!("{}: {how_to_go_on}", counted(self.more, "more entry waits", "more entries wait"))),
+        );
+        parts.extend((self.earlier > 0).then(|| notice::earlier(self.earlier)));
+        parts.join("\n\n")
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manner {
+    /// Marks nothing.
+    Peek,
+    /// Waits while another process shows this worker a page.
+    Read,
+    /// Shows nothing if another process is showing this worker a page.
+    ReadUnlessBusy,
+}
+
+impl Session {
+    pub fn reader(&self, db: &Db) -> Result<Reader> {
+        Ok(Reader::of(&self.worker, &workers::all(db, &self.scope.vault)?))
+    }
+
+    pub fn has_unread(&self) -> Result<bool> {
+        self.station.store.read(|db| Ok(!inbox::unread(db, &self.reader(db)?, 1)?.is_empty()))
+    }
+
+    /// Returns when something is unread or the time is up. A wait that ends empty is counted.
+    pub async fn wait_for_unread(&self, patience: Duration) -> Result<()> {
+        if patience.is_zero() || self.has_unread()? {
+            return Ok(());
+        }
+        let mut news = Bell::News.listen(&self.station.home);
+        let arrival = async {
+            while !self.has_unread()? {
+                news.wait().await;
+            }
+            Ok(())
+        };
+        tokio::time::timeout(patience, arrival).await.unwrap_or_else(|_| {
+            self.station.store.write(|db| friction::count(db, &self.worker, WAIT_TIMEOUT))?;
+            Bell::Work.ring(&self.station.home);
+            Ok(())
+        })
+    }
+
+    /// Passes a page to `show`, and marks it read if that succeeds.
+    pub fn read_page(&self, size: PageSize, manner: Manner, show: impl FnOnce(&Page) -> Result<()>) -> Result<()> {
+        let store = &self.station.store;
+        if manner == Manner::Peek {
+            return show(&store.read(|db| self.fill(db, size, |_, _| Ok(())))?);
+        }
+        if !self.worker.was_absent && !self.has_unread()? {
+            return show(&Page::default());
+        }
+        // The state's own lock must not be held while printing, since the reader of a pipe can stall.
+        let turn = self.station.home.lock_file(&format!("reader-{}", self.worker.reader()))?;
+        match manner {
+            Manner::ReadUnlessBusy if turn.try_lock().is_err() => return Ok(()),
+            _ => turn.lock()?,
+        }
+        let mut claims = Vec::new();
+        let page = store.write_lazily(|db| {
+            self.fill(db, size, |reader, kept| {
+                claims.push((kept.position, inbox::claim(db, reader, kept)?));
+                Ok(())
+            })
+        })?;
+        let shown = show(&page);
+        store.write(|db| {
+            for (position, was_unclaimed) in claims {
+                if shown.is_ok() {
+                    inbox::mark_read(db, &self.worker, position)?;
+                } else if was_unclaimed {
+                    inbox::release(db, position)?;
+                }
+            }
+            if shown.is_ok() { inbox::told_of_earlier(db, &self.reader(db)?) } else { Ok(()) }
+        })?;
+        Bell::Work.ring(&self.station.home);
+        shown
+    }
+
+    fn fill(
+        &self,
+        db: &Db,
+        size: PageSize,
+        mut take: impl FnMut(&Reader, &journal::Kept) -> Result<()>,
+    ) -> Result<Page> {
+        let reader = self.reader(db)?;
+        let earlier = if self.worker.was_absent { inbox::count_earlier(db, &reader)? } else { 0 };
+        let mut page =
+            Page { entries: Vec::new(), more: inbox::count_unread(db, &reader)?, earlier, fenced: Vec::new() };
+        let mut bytes = 0;
+        for position in inbox::unread(db, &reader, size.entries)? {
+            let Some(kept) = journal::at(db, position)? else { continue };
+            let fenced = fence::entry(&kept.entry, size.bytes.saturating_sub(FRAME_BYTES));
+            bytes += fenced.len() + 2;
+            if bytes > size.bytes && !page.entries.is_empty() {
+                break;
+            }
+            take(&reader, &kept)?;
+            page.more = page.more.saturating_sub(1);
+            page.entries.push(kept.entry);
+            page.fenced.push(fenced);
+        }
+        Ok(page)
+    }
+}

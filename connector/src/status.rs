@@ -1,0 +1,183 @@
+//! What `hive status` reports. It asks only this machine, so it works offline.
+
+use std::{collections::BTreeMap, fmt::Write};
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+use hive_protocol::{
+    address::Address,
+    names::{MachineName, VaultName, WorkerId},
+    terminal::{counted, one_line},
+    time::{rough, stamp},
+};
+use serde::Serialize;
+use uuid::Uuid;
+
+use crate::{
+    home::config::Link,
+    pidfile,
+    station::Station,
+    store::{
+        MINUTE, friction, inbox, now, outbox,
+        problems::{self, Problem},
+        time, vaults,
+    },
+};
+
+const UNDELIVERED_SHOWN: u32 = 20;
+
+#[derive(Serialize)]
+pub struct Status {
+    pub machine: MachineName,
+    pub machine_id: Uuid,
+    pub relay: String,
+    /// Whether the connector runs and the relay is answering it.
+    pub connected: bool,
+    pub connector: Connector,
+    /// Entries waiting to be sent, in all vaults.
+    pub queued: u64,
+    pub vaults: Vec<Vault>,
+    /// Newest first.
+    pub undelivered: Vec<Undelivered>,
+    /// Signals from outside any linked checkout.
+    pub unplaced_friction: BTreeMap<String, u64>,
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Serialize)]
+pub struct Connector {
+    pub running: bool,
+    pub pid: Option<i32>,
+}
+
+#[derive(Serialize)]
+pub struct Vault {
+    pub name: VaultName,
+    pub links: Vec<Link>,
+    pub queued: u64,
+    pub fetched_seq: u64,
+    pub head: u64,
+    /// Entries from elsewhere that no worker here has read.
+    pub unread: u64,
+    pub last_contact_at: Option<DateTime<Utc>>,
+}
+
+#[derive(Serialize)]
+pub struct Undelivered {
+    pub id: Uuid,
+    pub vault: VaultName,
+    pub worker: WorkerId,
+    pub to: Option<Address>,
+    pub posted_at: DateTime<Utc>,
+    pub reason: String,
+}
+
+impl Status {
+    pub fn of(station: &Station) -> Result<Self> {
+        let (me, pid) = (&station.credentials, pidfile::running(&station.home));
+        station.store.read(|db| {
+            let mut vaults = Vec::new();
+            for name in station.vaults() {
+                let progress = vaults::progress(db, name)?;
+                vaults.push(Vault {
+                    name: name.clone(),
+                    links: station.config.links.iter().filter(|link| link.vault == *name).cloned().collect(),
+                    queued: outbox::waiting(db, name)?,
+                    fetched_seq: progress.fetched_seq,
+                    head: progress.head,
+                    unread: inbox::count_unclaimed(db, name)?,
+                    last_contact_at: progress.contact_at.map(time),
+                });
+            }
+            let mut problems = problems::list(db)?;
+            let is_failing = problems.iter().any(|problem| problem.topic.starts_with("fetch:"));
+            problems.extend(station.config.links.iter().filter_map(|link| link_problem(station, link)));
+            let undelivered = outbox::failures(db, UNDELIVERED_SHOWN)?.into_iter().map(|posted| Undelivered {
+                id: posted.id,
+                vault: posted.vault,
+                worker: posted.entry.worker,
+                to: posted.entry.to,
+                posted_at: time(posted.posted_at),
+                reason: posted.failure.unwrap_or_default(),
+            });
+            Ok(Self {
+                machine: me.name.clone(),
+                machine_id: me.machine_id,
+                relay: me.relay.url.as_str().trim_end_matches('/').into(),
+                connected: pid.is_some()
+                    && !is_failing
+                    && vaults.iter().any(|vault| vault.last_contact_at > Some(time(now() - MINUTE))),
+                connector: Connector { running: pid.is_some(), pid: pid.filter(|pid| *pid > 0) },
+                queued: vaults.iter().map(|vault| vault.queued).sum(),
+                undelivered: undelivered.collect(),
+                unplaced_friction: friction::unplaced(db)?,
+                vaults,
+                problems,
+            })
+        })
+    }
+
+    pub fn text(&self) -> Result<String> {
+        let standing = match (self.connector.running, self.connected) {
+            (false, _) => "the connector is stopped; `hive connect` runs it",
+            (true, false) => "not connected",
+            (true, true) => "connected",
+        };
+        let mut text = format!("{} at {}: {standing}\n", self.machine, self.relay);
+        for vault in &self.vaults {
+            let contact = vault
+                .last_contact_at
+                .map_or("never reached".into(), |at| format!("last contact {} ago", rough(Utc::now() - at)));
+            writeln!(
+                text,
+                "\n{}: {} to send, {} unread, fetched {} of {}, {contact}",
+                vault.name, vault.queued, vault.unread, vault.fetched_seq, vault.head
+            )?;
+            for link in &vault.links {
+                writeln!(
+                    text,
+                    "  {} (shares {})",
+                    one_line(&link.path.to_string_lossy()),
+                    format!("{:?}", link.share).to_lowercase()
+                )?;
+            }
+            if vault.links.is_empty() {
+                writeln!(text, "  no checkout is linked; run `hive link {}` in one", vault.name)?;
+            }
+        }
+        let undelivered = self.undelivered.iter().map(|entry| {
+            let to = entry.to.as_ref().map_or(format!("#{}", entry.vault), Address::to_string);
+            format!("{} {} to {to}: {}", stamp(entry.posted_at), entry.worker, entry.reason)
+        });
+        let unplaced = self
+            .unplaced_friction
+            .iter()
+            .map(|(signal, count)| format!("{signal}: {}", counted(*count, "time", "times")));
+        let sections: [(_, Vec<String>); 3] = [
+            ("Problems", self.problems.iter().map(|problem| problem.message.clone()).collect()),
+            ("Did not get through", undelivered.collect()),
+            ("Friction outside any linked checkout", unplaced.collect()),
+        ];
+        for (heading, lines) in sections.iter().filter(|(_, lines)| !lines.is_empty()) {
+            writeln!(text, "\n{heading}:")?;
+            lines.iter().try_for_each(|line| writeln!(text, "  {}", one_line(line)))?;
+        }
+        Ok(text.trim_end().into())
+    }
+}
+
+fn link_problem(station: &Station, link: &Link) -> Option<Problem> {
+    let (path, vault) = (link.path.display(), &link.vault);
+    let message = if link.is_missing() {
+        format!(
+            "The checkout linked at {path} is gone. If it moved, run `hive link {vault}` in its new place; else `hive unlink {path}`."
+        )
+    } else if !station.credentials.vaults.contains_key(vault) {
+        format!(
+            "{path} is linked to {vault}, which this machine has not joined. Run `hive join` with an invite to it, or `hive unlink {path}`."
+        )
+    } else {
+        return None;
+    };
+    Some(Problem { topic: "link".into(), message, since: Utc::now() })
+}

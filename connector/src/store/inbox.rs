@@ -1,0 +1,134 @@
+//! What each worker has still to read.
+//!
+//! That is what it is owed, because it was live when the entry arrived, and whatever is for it that
+//! nobody on this machine has read.
+
+use anyhow::Result;
+use hive_protocol::{names::VaultName, receipt::Read};
+use rusqlite::ToSql;
+use uuid::Uuid;
+
+use super::{Db, journal::Kept, now, required, routing::Reader, workers::Worker};
+
+/// `Reader::accepts` says the same in Rust.
+const ACCEPTS: &str = "vault = ?2 and sender is not ?1 and (target is null or target in (select value from json_each(?3)))
+    and (shown_to is null or shown_to not in (select value from json_each(?3))) and (shown_in is null or shown_in is not ?4)";
+/// Bounds the work of counting what a new worker came too late for.
+const EARLIER_ENTRIES_SEARCHED: u32 = 10_000;
+
+fn unread_sql() -> String {
+    format!(
+        "select position from pending where worker = ?1 and expires_at > ?5
+         union select position from entries indexed by entries_unclaimed where unclaimed and expires_at > ?5 and {ACCEPTS}"
+    )
+}
+
+fn parameters(reader: &Reader) -> Result<(i64, &str, String, impl ToSql, i64)> {
+    Ok((reader.number, reader.vault.as_str(), serde_json::to_string(&reader.names)?, reader.bus_root.as_deref(), now()))
+}
+
+/// The positions of the oldest unread entries.
+pub fn unread(db: &Db, reader: &Reader, limit: usize) -> Result<Vec<i64>> {
+    db.all(&format!("{} order by 1 limit {limit}", unread_sql()), parameters(reader)?, |row| Ok(row.get(0)?))
+}
+
+pub fn count_unread(db: &Db, reader: &Reader) -> Result<u64> {
+    db.count(&format!("select count(*) from ({} order by 1)", unread_sql()), parameters(reader)?)
+}
+
+/// Whether an unread entry picks this worker out, rather than going to the whole vault.
+pub fn has_directed(db: &Db, reader: &Reader) -> Result<bool> {
+    let sql = format!(
+        "select exists (select 1 from pending where worker = ?1 and expires_at > ?5 and directed)
+             or exists (select 1 from entries indexed by entries_unclaimed where unclaimed and expires_at > ?5 and {ACCEPTS}
+                        and (target is not null or entry ->> 'to' like '@%'))"
+    );
+    Ok(db.count(&sql, parameters(reader)?)? > 0)
+}
+
+/// Entries that are waiting for any worker at all.
+pub fn count_unclaimed(db: &Db, vault: &VaultName) -> Result<u64> {
+    db.count(
+        "select count(*) from entries where vault = ? and unclaimed and sender is null and expires_at > ?",
+        (vault.as_str(), now()),
+    )
+}
+
+/// Makes an entry this reader's, so that no later worker takes it while it is being shown.
+/// Returns whether it was waiting for the first to read.
+pub fn claim(db: &Db, reader: &Reader, kept: &Kept) -> Result<bool> {
+    db.run(
+        "insert or ignore into pending values (?, ?, ?, ?)",
+        (reader.number, kept.position, kept.expires_at, kept.entry.sent.is_directed()),
+    )?;
+    Ok(db.run("update entries set unclaimed = false where position = ? and unclaimed", [kept.position])? > 0)
+}
+
+/// Undoes a claim on an entry that could not be shown.
+pub fn release(db: &Db, position: i64) -> Result<()> {
+    db.run("update entries set unclaimed = true where position = ?", [position]).map(drop)
+}
+
+/// Returns false, changing nothing, if the worker had read it before.
+pub fn mark_read(db: &Db, worker: &Worker, position: i64) -> Result<bool> {
+    let was_owed = db.run("delete from pending where worker = ? and position = ?", (worker.reader(), position))? > 0;
+    let was_unclaimed =
+        db.run("update entries set unclaimed = false where position = ? and unclaimed", [position])? > 0;
+    if !(was_owed || was_unclaimed) {
+        return Ok(false);
+    }
+    db.run("update workers set read_at = ?, wake_pending = false where number = ?", (now(), worker.reader()))?;
+    db.run(
+        "insert or ignore into receipts (id, worker, vault, read_at) select id, ?2, vault, ?3 from entries
+         where position = ?1 and entry ->> 'kind' <> 'notice' and (target is not null or entry ->> 'to' like '@%')",
+        (position, worker.id.as_str(), now()),
+    )?;
+    Ok(true)
+}
+
+/// Moves what is owed to a bus agent to the worker that now reads for it.
+pub fn merge(db: &Db, from: i64, into: i64) -> Result<()> {
+    db.run("update or replace pending set worker = ? where worker = ?", (into, from)).map(drop)
+}
+
+/// How many entries for this worker came while it was away and were read by others, or have expired.
+pub fn count_earlier(db: &Db, reader: &Reader) -> Result<u64> {
+    let sql = format!(
+        "with absence as (select absent_since, absent_through from workers where number = ?1)
+         select count(*) from absence, entries
+         where position between absent_through - {EARLIER_ENTRIES_SEARCHED} and absent_through and arrived_at >= absent_since
+           and (not unclaimed or expires_at <= ?5) and {ACCEPTS} and entry ->> 'kind' <> 'notice'
+           and position not in (select position from pending where worker = ?1)"
+    );
+    db.count(&sql, parameters(reader)?)
+}
+
+pub fn told_of_earlier(db: &Db, reader: &Reader) -> Result<()> {
+    db.run(
+        "update workers set absent_since = null, absent_through = null where number = ? and absent_through is not null",
+        [reader.number],
+    )
+    .map(drop)
+}
+
+pub fn unreported_reads(db: &Db, vault: &VaultName) -> Result<Vec<Read>> {
+    let sql = "select id, worker from receipts where vault = ? and not reported limit 1000";
+    db.all(sql, [vault.as_str()], |row| Ok(Read { id: Uuid::from_bytes(row.get(0)?), worker: required(row, 1)? }))
+}
+
+pub fn read_reported(db: &Db, read: &Read) -> Result<()> {
+    db.run(
+        "update receipts set reported = true where id = ? and worker = ?",
+        (read.id.as_bytes(), read.worker.as_str()),
+    )
+    .map(drop)
+}
+
+/// A receipt is kept under its entry's `seq`, so it must be reported again when that changes.
+pub fn report_reads_again(db: &Db, id: Uuid) -> Result<()> {
+    db.run("update receipts set reported = false where id = ? and reported", [id.as_bytes()]).map(drop)
+}
+
+pub fn was_read_here(db: &Db, id: Uuid) -> Result<bool> {
+    Ok(db.count("select count(*) from receipts where id = ?", [id.as_bytes()])? > 0)
+}

@@ -1,0 +1,129 @@
+//! This machine's copy of the entries that it has seen, in the order they arrived.
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+use hive_protocol::{entry::Entry, names::VaultName};
+use rusqlite::Row;
+use uuid::Uuid;
+
+use super::{
+    Db, Millis, json, now,
+    routing::{Envelope, NOBODY, Reader},
+};
+
+#[derive(Debug, Clone)]
+pub struct Kept {
+    pub position: i64,
+    pub expires_at: Millis,
+    pub entry: Entry,
+}
+
+const SELECT: &str = "select position, expires_at, seq, entry from entries";
+
+fn kept(row: &Row) -> Result<Kept> {
+    Ok(Kept { position: row.get(0)?, expires_at: row.get(1)?, entry: Entry { seq: row.get(2)?, ..json(row, 3)? } })
+}
+
+/// Keeps an entry, and owes it to each live reader that it is for.
+pub fn add(
+    db: &Db,
+    vault: &VaultName,
+    entry: &Entry,
+    envelope: &Envelope,
+    expires_at: Millis,
+    readers: &[Reader],
+) -> Result<()> {
+    let Envelope { target, sender, shown_in, shown_to } = envelope;
+    let (now, stored_at) = (now(), entry.stored_at.timestamp_micros());
+    let is_due = target.as_deref() != Some(NOBODY) && expires_at > now;
+    db.run(
+        "insert into entries (vault, id, seq, target, sender, shown_in, shown_to, unclaimed, arrived_at, expires_at, stored_at, entry)
+         values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (vault.as_str(), entry.id.as_bytes(), entry.seq, target, sender, shown_in, shown_to, is_due, now, expires_at, stored_at, serde_json::to_string(entry)?),
+    )?;
+    let position = db.0.last_insert_rowid();
+    for reader in readers.iter().filter(|reader| is_due && reader.accepts(envelope)) {
+        db.run(
+            "insert into pending values (?, ?, ?, ?)",
+            (reader.number, position, expires_at, entry.sent.is_directed()),
+        )?;
+    }
+    Ok(())
+}
+
+/// Whether the relay's entry is one that this machine already holds. If so, it takes the relay's number.
+///
+/// The same id comes again after a restore, as the echo of an entry sent from here, and when a key
+/// is used anew after retention. Only the last is a new entry.
+pub fn recognise(db: &Db, entry: &Entry) -> Result<bool> {
+    let Some(Kept { position, entry: held, .. }) = find(db, entry.id)? else { return Ok(false) };
+    let is_same_sending = held.sent.sent_at == entry.sent.sent_at
+        && (held.sent.sent_at.is_some() || held.seq.is_none() || held.seq == entry.seq);
+    // The relay may have answered `duplicate` to this machine's later sending of an old key.
+    let is_echo = held.seq.is_none() && held.machine_id == entry.machine_id && held.sent.sent_at > entry.sent.sent_at;
+    if !(is_same_sending || is_echo) || !held.sent.has_content_of(&entry.sent) {
+        return Ok(false);
+    }
+    let values = (entry.seq, entry.stored_at.timestamp_micros(), serde_json::to_string(entry)?, position);
+    db.run("update entries set seq = ?, stored_at = ?, entry = ? where position = ?", values)?;
+    Ok(true)
+}
+
+pub fn find(db: &Db, id: Uuid) -> Result<Option<Kept>> {
+    db.first(&format!("{SELECT} where id = ? order by position desc"), [id.as_bytes()], kept)
+}
+
+pub fn position_of(db: &Db, id: Uuid) -> Result<Option<i64>> {
+    db.value("select max(position) from entries where id = ?", [id.as_bytes()])
+}
+
+pub fn is_for_everyone(db: &Db, position: i64) -> Result<bool> {
+    Ok(db.count("select target is null from entries where position = ?", [position])? > 0)
+}
+
+pub fn at(db: &Db, position: i64) -> Result<Option<Kept>> {
+    db.first(&format!("{SELECT} where position = ?"), [position], kept)
+}
+
+/// Ids that start with the given hexadecimal digits; at most two.
+pub fn ids_starting(db: &Db, digits: &str) -> Result<Vec<Uuid>> {
+    let bound = |filler: &str| hex::decode(format!("{digits}{}", filler.repeat(32_usize.saturating_sub(digits.len()))));
+    db.all("select distinct id from entries where id between ? and ? limit 2", (bound("0")?, bound("f")?), |row| {
+        Ok(Uuid::from_bytes(row.get(0)?))
+    })
+}
+
+/// Up to `limit` entries before `position`, newest first.
+pub fn before(db: &Db, vault: &VaultName, position: i64, limit: u32) -> Result<Vec<Kept>> {
+    db.all(
+        &format!("{SELECT} where vault = ? and position < ? order by position desc limit ?"),
+        (vault.as_str(), position, limit),
+        kept,
+    )
+}
+
+/// Up to `limit` entries after `position`, oldest first.
+pub fn after(db: &Db, vault: &VaultName, position: i64, limit: u32) -> Result<Vec<Kept>> {
+    db.all(
+        &format!("{SELECT} where vault = ? and position > ? order by position limit ?"),
+        (vault.as_str(), position, limit),
+        kept,
+    )
+}
+
+/// Stops offering the relay's entries from before a new link's start.
+pub fn skip_before(db: &Db, vault: &VaultName, start: DateTime<Utc>) -> Result<()> {
+    db.run(
+        "update entries set unclaimed = false where vault = ? and unclaimed and seq is not null and stored_at < ?",
+        (vault.as_str(), start.timestamp_micros()),
+    )
+    .map(drop)
+}
+
+/// The relay's time from which a rebuilt state would have to read to miss nothing unread.
+pub fn resume_point(db: &Db, vault: &VaultName) -> Result<Option<DateTime<Utc>>> {
+    let sql = "select coalesce(
+                   (select stored_at from entries indexed by entries_unclaimed where vault = ?1 and unclaimed and sender is null and seq is not null order by position limit 1),
+                   (select stored_at + 1 from entries where vault = ?1 and sender is null and seq is not null order by position desc limit 1))";
+    Ok(db.value(sql, [vault.as_str()])?.and_then(DateTime::from_timestamp_micros))
+}

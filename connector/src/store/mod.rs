@@ -1,0 +1,179 @@
+//! The connector's SQLite state. Every Hive process on the machine opens it directly.
+
+pub mod friction;
+pub mod inbox;
+pub mod journal;
+pub mod notes;
+pub mod outbox;
+pub mod problems;
+pub mod recovery;
+pub mod routing;
+pub mod upkeep;
+pub mod vaults;
+pub mod workers;
+
+use std::{
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql, TransactionBehavior, types::FromSql};
+use serde::de::DeserializeOwned;
+
+use crate::home::Home;
+
+pub const FILE: &str = "state.db";
+/// Released migrations are never edited; a change is a new one at the end.
+const MIGRATIONS: [&str; 1] = [include_str!("0001_first.sql")];
+
+/// Milliseconds since 1970 on this machine's clock.
+pub type Millis = i64;
+
+pub const MINUTE: Millis = 60_000;
+pub const HOUR: Millis = 60 * MINUTE;
+pub const DAY: Millis = 24 * HOUR;
+
+pub fn now() -> Millis {
+    chrono::Utc::now().timestamp_millis()
+}
+
+pub fn time(millis: Millis) -> chrono::DateTime<chrono::Utc> {
+    chrono::DateTime::from_timestamp_millis(millis).unwrap_or_default()
+}
+
+pub struct Store(Mutex<Connection>);
+
+/// The state, inside a transaction.
+pub struct Db<'a>(&'a Connection);
+
+impl Store {
+    pub fn open(home: &Home) -> Result<Self> {
+        home.subfolder("")?;
+        let path = home.path(FILE);
+        if !path.exists() {
+            // Made here because SQLite would let others read it. Never opened otherwise: closing any
+            // descriptor of a file drops the locks that SQLite holds on it.
+            home.open(FILE)?;
+        }
+        let mut connection = Connection::open(&path)?;
+        connection.busy_timeout(Duration::from_secs(20))?;
+        connection.set_prepared_statement_cache_capacity(64);
+        let version = version(&connection).with_context(|| format!("cannot read {}", path.display()))?;
+        ensure!(
+            version <= MIGRATIONS.len(),
+            "{} was written by a newer hive (format {version}); upgrade hive. Nothing was changed",
+            path.display()
+        );
+        if version < MIGRATIONS.len() {
+            // SQLite does not wait for others when it changes its journal mode.
+            let lock = home.lock_file("migration")?;
+            lock.lock()?;
+            migrate(&mut connection)?;
+        }
+        connection.execute_batch("pragma journal_size_limit = 8388608; pragma fullfsync = on")?;
+        Ok(Self(Mutex::new(connection)))
+    }
+
+    fn connection(&self) -> MutexGuard<'_, Connection> {
+        // A panic rolls its transaction back, so the connection is still sound.
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn read<T>(&self, work: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
+        let mut connection = self.connection();
+        let transaction = connection.transaction()?;
+        work(&Db(&transaction))
+    }
+
+    /// Returns once the change is on disk.
+    pub fn write<T>(&self, work: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
+        self.commit("pragma synchronous = full", work)
+    }
+
+    /// For changes that would simply be made again if a power cut undid them.
+    pub fn write_lazily<T>(&self, work: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
+        self.commit("pragma synchronous = normal", work)
+    }
+
+    fn commit<T>(&self, durability: &str, work: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
+        let mut connection = self.connection();
+        connection.execute_batch(durability)?;
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let outcome = work(&Db(&transaction))?;
+        transaction.commit()?;
+        Ok(outcome)
+    }
+}
+
+fn version(connection: &Connection) -> Result<usize> {
+    Ok(connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize)
+}
+
+fn migrate(connection: &mut Connection) -> Result<()> {
+    connection.pragma_update(None, "journal_mode", "wal")?;
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    for (migration, number) in MIGRATIONS.iter().zip(1..).skip(version(&transaction)?) {
+        transaction.execute_batch(migration)?;
+        transaction.pragma_update(None, "user_version", number)?;
+    }
+    Ok(transaction.commit()?)
+}
+
+impl Db<'_> {
+    /// Returns how many rows changed.
+    fn run(&self, sql: &str, parameters: impl Params) -> Result<usize> {
+        Ok(self.0.prepare_cached(sql)?.execute(parameters)?)
+    }
+
+    fn all<T>(&self, sql: &str, parameters: impl Params, read: impl FnMut(&Row) -> Result<T>) -> Result<Vec<T>> {
+        self.0.prepare_cached(sql)?.query_and_then(parameters, read)?.collect()
+    }
+
+    fn first<T>(&self, sql: &str, parameters: impl Params, read: impl FnOnce(&Row) -> Result<T>) -> Result<Option<T>> {
+        self.0.prepare_cached(sql)?.query(parameters)?.next()?.map(read).transpose()
+    }
+
+    /// The first column of the first row; `None` if there is no row or it is null.
+    fn value<T: FromSql>(&self, sql: &str, parameters: impl Params) -> Result<Option<T>> {
+        Ok(self.0.prepare_cached(sql)?.query_row(parameters, |row| row.get(0)).optional()?.flatten())
+    }
+
+    fn count(&self, sql: &str, parameters: impl Params) -> Result<u64> {
+        Ok(self.value::<i64>(sql, parameters)?.unwrap_or(0).unsigned_abs())
+    }
+
+    /// Rises with every row that this connection changes.
+    pub fn changes(&self) -> u64 {
+        self.0.total_changes()
+    }
+
+    pub fn setting<T: FromSql>(&self, name: &str) -> Result<Option<T>> {
+        self.value("select value from settings where name = ?", [name])
+    }
+
+    pub fn unset(&self, name: &str) -> Result<()> {
+        self.run("delete from settings where name = ?", [name]).map(drop)
+    }
+
+    pub fn set(&self, name: &str, value: impl ToSql) -> Result<()> {
+        self.run(
+            "insert into settings values (?1, ?2) on conflict do update set value = ?2 where value is not ?2",
+            (name, value),
+        )
+        .map(drop)
+    }
+}
+
+fn json<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T> {
+    // serde's own message could quote an entry, and entries stay out of logs.
+    serde_json::from_str(row.get_ref(column)?.as_str()?).map_err(|_| recovery::Damaged.into())
+}
+
+fn parsed<T: std::str::FromStr>(row: &Row, column: usize) -> Result<Option<T>> {
+    row.get_ref(column)?.as_str_or_null()?.map(|text| text.parse().map_err(|_| recovery::Damaged.into())).transpose()
+}
+
+fn required<T: std::str::FromStr>(row: &Row, column: usize) -> Result<T> {
+    parsed(row, column)?.ok_or_else(|| recovery::Damaged.into())
+}

@@ -1,0 +1,63 @@
+//! This machine's copy of each vault's notes.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use hive_protocol::{
+    names::{NoteName, VaultName},
+    note::{Note, NotePage},
+};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{Db, json, vaults, workers::Worker};
+
+/// Enough of a note to say what an edit was made from.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct View {
+    pub version: u64,
+    pub id: Option<Uuid>,
+    pub conflicts: Vec<Uuid>,
+}
+
+pub fn all(db: &Db, vault: &VaultName) -> Result<BTreeMap<NoteName, Note>> {
+    let notes: Vec<Note> = db.all("select note from notes where vault = ?", [vault.as_str()], |row| json(row, 0))?;
+    Ok(notes.into_iter().map(|note| (note.name.clone(), note)).collect())
+}
+
+/// Records that the log holds a note entry at `seq`.
+pub fn want(db: &Db, vault: &VaultName, seq: u64) -> Result<()> {
+    vaults::ensure(db, vault)?;
+    db.run("update vaults set notes_wanted_seq = max(notes_wanted_seq, ?) where name = ?", (seq, vault.as_str()))
+        .map(drop)
+}
+
+/// The first page of a history replaces whatever was known from another.
+pub fn keep(db: &Db, vault: &VaultName, page: &NotePage) -> Result<()> {
+    vaults::ensure(db, vault)?;
+    db.run(
+        "delete from notes where vault = ?1 and (select notes_seq is null from vaults where name = ?1)",
+        [vault.as_str()],
+    )?;
+    for note in &page.notes {
+        db.run(
+            "insert or replace into notes values (?, ?, ?)",
+            (vault.as_str(), note.name.as_str(), serde_json::to_string(note)?),
+        )?;
+    }
+    db.run("update vaults set notes_seq = ? where name = ?", (page.next, vault.as_str())).map(drop)
+}
+
+pub fn view(db: &Db, worker: &Worker, name: &NoteName) -> Result<Option<View>> {
+    db.first("select view from note_views where worker = ? and name = ?", (worker.number, name.as_str()), |row| {
+        json(row, 0)
+    })
+}
+
+pub fn set_view(db: &Db, worker: &Worker, name: &NoteName, view: &View) -> Result<()> {
+    db.run(
+        "insert or replace into note_views values (?, ?, ?)",
+        (worker.number, name.as_str(), serde_json::to_string(view)?),
+    )
+    .map(drop)
+}

@@ -1,0 +1,207 @@
+//! Entries that were posted here. They stay after they are stored, so that a restored relay can be healed.
+
+use anyhow::Result;
+use hive_protocol::{entry::NewEntry, names::VaultName};
+use rusqlite::Row;
+use uuid::Uuid;
+
+use super::{DAY, Db, Millis, json, now, recovery::Damaged, required};
+
+/// How far back entries and counters are offered again after a restore.
+pub const HEALING_SPAN: Millis = 7 * DAY;
+/// Bounds how many parked entries ride along in front of new ones.
+const PARKED_PER_BATCH: u32 = 200;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Queued,
+    /// Offered again after a restore, and waiting for another machine to supply what it builds on.
+    #[serde(rename = "queued")]
+    Parked,
+    Stored,
+    /// Addressed to this machine only.
+    Local,
+    Refused,
+}
+
+const STATES: [(State, &str); 5] = [
+    (State::Queued, "queued"),
+    (State::Parked, "parked"),
+    (State::Stored, "stored"),
+    (State::Local, "local"),
+    (State::Refused, "refused"),
+];
+
+impl State {
+    fn name(self) -> &'static str {
+        STATES[self as usize].1
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Posted {
+    pub vault: VaultName,
+    pub id: Uuid,
+    pub state: State,
+    pub seq: Option<u64>,
+    pub posted_at: Millis,
+    pub requeued_at: Option<Millis>,
+    pub awaited_until: Option<Millis>,
+    pub receipt_due: Option<Millis>,
+    pub failure: Option<String>,
+    pub entry: NewEntry,
+}
+
+const COLUMNS: &str = "vault, id, state, seq, posted_at, requeued_at, awaited_until, receipt_due, failure, entry";
+
+fn posted(row: &Row) -> Result<Posted> {
+    let state = row.get_ref(2)?.as_str()?;
+    Ok(Posted {
+        vault: required(row, 0)?,
+        id: Uuid::from_bytes(row.get(1)?),
+        state: STATES.into_iter().find(|(_, name)| *name == state).ok_or(Damaged)?.0,
+        seq: row.get(3)?,
+        posted_at: row.get(4)?,
+        requeued_at: row.get(5)?,
+        awaited_until: row.get(6)?,
+        receipt_due: row.get(7)?,
+        failure: row.get(8)?,
+        entry: json(row, 9)?,
+    })
+}
+
+pub fn insert(db: &Db, posted: &Posted) -> Result<()> {
+    let Posted { vault, id, state, seq, posted_at, requeued_at, awaited_until, receipt_due, failure, entry } = posted;
+    let entry = serde_json::to_string(entry)?;
+    let values = (
+        vault.as_str(),
+        id.as_bytes(),
+        state.name(),
+        seq,
+        posted_at,
+        requeued_at,
+        awaited_until,
+        receipt_due,
+        failure,
+        entry,
+    );
+    db.run(&format!("insert into outbox ({COLUMNS}) values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"), values).map(drop)
+}
+
+/// Saves everything that can change after posting.
+pub fn update(db: &Db, posted: &Posted) -> Result<()> {
+    let values = (posted.state.name(), posted.seq, posted.receipt_due, &posted.failure, posted.id.as_bytes());
+    db.run("update outbox set state = ?, seq = ?, receipt_due = ?, failure = ? where id = ?", values).map(drop)
+}
+
+pub fn find(db: &Db, id: Uuid) -> Result<Option<Posted>> {
+    db.first(&format!("select {COLUMNS} from outbox where id = ?"), [id.as_bytes()], posted)
+}
+
+pub fn remove(db: &Db, id: Uuid) -> Result<()> {
+    db.run("delete from outbox where id = ?", [id.as_bytes()]).map(drop)
+}
+
+/// Entries and bytes that are waiting, in all vaults.
+pub fn size(db: &Db) -> Result<(u64, u64)> {
+    Ok(db
+        .first("select entries, bytes from outbox_size", [], |row| Ok((row.get(0)?, row.get(1)?)))?
+        .unwrap_or_default())
+}
+
+pub fn waiting(db: &Db, vault: &VaultName) -> Result<u64> {
+    db.count("select count(*) from outbox where vault = ? and state in ('queued', 'parked')", [vault.as_str()])
+}
+
+/// The oldest waiting entries, in the order they were posted. There is one even if it alone is over `most_bytes`.
+pub fn next_batch(db: &Db, vault: &VaultName, most_entries: usize, most_bytes: usize) -> Result<Vec<Posted>> {
+    let in_state = |state: &str, limit: &str| {
+        format!(
+            "select * from (select position from outbox where vault = ?1 and state in ('queued', 'parked') and state = '{state}' order by position limit {limit})"
+        )
+    };
+    let sql = format!(
+        "select {COLUMNS} from outbox where position in ({} union all {}) order by position",
+        in_state("parked", "?2"),
+        in_state("queued", "?3")
+    );
+    let mut statement = db.0.prepare_cached(&sql)?;
+    let mut rows =
+        statement.query((vault.as_str(), PARKED_PER_BATCH.min(most_entries as u32 / 2 + 1), most_entries))?;
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    while let Some(row) = rows.next()? {
+        bytes += row.get_ref(9)?.as_bytes()?.len();
+        if !batch.is_empty() && (bytes > most_bytes || batch.len() == most_entries) {
+            break;
+        }
+        batch.push(posted(row)?);
+    }
+    Ok(batch)
+}
+
+/// Queues again what a restored relay may have lost. Keeping their positions puts them before anything new.
+pub fn requeue_recent(db: &Db, vault: &VaultName) -> Result<usize> {
+    let sql = "update outbox set state = 'queued', requeued_at = ?2 where vault = ?1 and state in ('stored', 'parked') and (posted_at > ?3 or state = 'parked')";
+    let requeued = db.run(sql, (vault.as_str(), now(), now() - HEALING_SPAN))?;
+    db.run("update outbox set seq = null where vault = ? and seq is not null", [vault.as_str()])?;
+    Ok(requeued)
+}
+
+/// A key lapses when retention removes its entry.
+pub fn lapse_before(db: &Db, vault: &VaultName, oldest: u64) -> Result<()> {
+    db.run("delete from outbox where vault = ? and seq < ?", (vault.as_str(), oldest)).map(drop)
+}
+
+pub fn receipts_due(db: &Db, vault: &VaultName) -> Result<Vec<Posted>> {
+    let sql = format!(
+        "select {COLUMNS} from outbox indexed by outbox_receipts where receipt_due <= ? and vault = ? and state in ('stored', 'local') limit 100"
+    );
+    db.all(&sql, (now(), vault.as_str()), posted)
+}
+
+/// Newest first.
+pub fn failures(db: &Db, limit: u32) -> Result<Vec<Posted>> {
+    db.all(
+        &format!("select {COLUMNS} from outbox where failure is not null order by position desc limit ?"),
+        [limit],
+        posted,
+    )
+}
+
+/// Entries of one kind that the relay has not numbered, or has numbered above `seq`.
+pub fn of_kind_after(db: &Db, vault: &VaultName, kind: &str, seq: u64) -> Result<Vec<Posted>> {
+    let sql = format!(
+        "select {COLUMNS} from outbox where entry ->> 'kind' = ?3 and position in (
+             select position from outbox where vault = ?1 and state in ('queued', 'parked')
+             union all select position from outbox where vault = ?1 and seq > ?2) order by position"
+    );
+    db.all(&sql, (vault.as_str(), seq, kind), posted)
+}
+
+/// Empties the outbox, returning what was still waiting.
+pub fn take_waiting(db: &Db) -> Result<Vec<Posted>> {
+    let waiting = db.all(
+        &format!("select {COLUMNS} from outbox where state = 'queued' and requeued_at is null order by position"),
+        [],
+        posted,
+    )?;
+    db.run("delete from outbox", [])?;
+    Ok(waiting)
+}
+
+/// Adds what can still be read of another database's waiting entries.
+pub(super) fn salvage(db: &Db, damaged: &Db) -> u64 {
+    let mut saved = 0;
+    // Not by index, which may be the damaged part; and a failure ends the walk without undoing it.
+    let walk = damaged.all(
+        &format!("select {COLUMNS} from outbox not indexed where state in ('queued', 'parked')"),
+        [],
+        |row| {
+            saved += u64::from(posted(row).and_then(|posted| insert(db, &posted)).is_ok());
+            Ok(())
+        },
+    );
+    walk.ok();
+    saved
+}

@@ -1,0 +1,44 @@
+//! What `hive status` has to tell.
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+
+use super::{DAY, Db, now, time};
+
+#[derive(serde::Serialize)]
+pub struct Problem {
+    pub topic: String,
+    pub message: String,
+    pub since: DateTime<Utc>,
+}
+
+/// Records that a condition holds, or with `None` that it has ended. Changes are logged.
+pub fn condition(db: &Db, topic: &str, message: Option<&str>) -> Result<()> {
+    match message {
+        Some(message) => {
+            let sql = "insert into problems values (?1, ?2, ?3, null) on conflict do update set message = ?2 where message <> ?2";
+            if db.run(sql, (topic, message, now()))? > 0 {
+                tracing::warn!(topic, "{}", hive_protocol::terminal::one_line(message));
+            }
+        }
+        None if db.run("delete from problems where topic = ?", [topic])? > 0 => tracing::info!(topic, "recovered"),
+        None => {}
+    }
+    Ok(())
+}
+
+/// Records something that happened once. It is shown for a day.
+pub fn event(db: &Db, topic: &str, message: &str) -> Result<()> {
+    tracing::warn!(topic, "{message}");
+    db.run("insert or replace into problems values (?, ?, ?, ?)", (topic, message, now(), now() + DAY)).map(drop)
+}
+
+/// Conditions belong to the connector that saw them; the next one finds out for itself.
+pub fn clear_conditions(db: &Db) -> Result<()> {
+    db.run("delete from problems where shown_until is null", []).map(drop)
+}
+
+pub fn list(db: &Db) -> Result<Vec<Problem>> {
+    let sql = "select min(topic), message, min(since) from problems where coalesce(shown_until > ?, true) group by message order by 3";
+    db.all(sql, [now()], |row| Ok(Problem { topic: row.get(0)?, message: row.get(1)?, since: time(row.get(2)?) }))
+}

@@ -1,0 +1,81 @@
+//! Replaces a damaged state file, keeping the file and whatever can be read from it.
+
+use std::{collections::BTreeMap, fs};
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+use hive_protocol::{names::VaultName, terminal::counted};
+use rusqlite::{Connection, ErrorCode};
+
+use super::{Db, FILE, Store, outbox, problems};
+use crate::home::{Home, Stamp};
+
+/// Kept beside the state, to say where a rebuilt one should start reading.
+pub const RESUME_FILE: &str = "resume.json";
+pub type ResumePoints = BTreeMap<VaultName, DateTime<Utc>>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the state file holds a value that Hive did not write")]
+pub struct Damaged;
+
+fn sqlite_code(error: &anyhow::Error) -> Option<ErrorCode> {
+    error.chain().find_map(|cause| cause.downcast_ref::<rusqlite::Error>()?.sqlite_error_code())
+}
+
+pub fn is_damage(error: &anyhow::Error) -> bool {
+    error.is::<Damaged>() || matches!(sqlite_code(error), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+}
+
+/// The error as one line, with the next step if the disk is at fault.
+pub fn explain(error: &anyhow::Error, home: &Home) -> String {
+    let is_full = error.chain().any(|cause| {
+        cause.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == std::io::ErrorKind::StorageFull)
+    });
+    if is_full
+        || matches!(sqlite_code(error), Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure | ErrorCode::CannotOpen))
+    {
+        format!(
+            "{error:#}. The disk that holds {} may be full; free some space. Nothing that Hive has accepted is lost",
+            home.folder().display()
+        )
+    } else {
+        format!("{error:#}")
+    }
+}
+
+/// `damaged` is the file as it was when the damage was met. Returns what to tell the user.
+pub fn rebuild(home: &Home, damaged: Option<Stamp>) -> Result<String> {
+    let lock = home.lock_file("recovery")?;
+    lock.lock()?;
+    if Stamp::of(&home.path(FILE)).map(|now| now.inode) != damaged.map(|then| then.inode) {
+        return Ok("The state file was damaged, and has been rebuilt.".into());
+    }
+    let aside = format!("damaged-{}.db", Utc::now().format("%Y%m%dT%H%M%S%3f"));
+    for suffix in ["-wal", "-shm"] {
+        fs::rename(home.path(format!("{FILE}{suffix}")), home.path(format!("{aside}{suffix}"))).ok();
+    }
+    fs::rename(home.path(FILE), home.path(&aside))?;
+    Store::open(home)?.write(|db| {
+        let saved = Connection::open(home.path(&aside)).map_or(0, |old| outbox::salvage(db, &Db(&old)));
+        for (vault, point) in home.read_json::<ResumePoints>(RESUME_FILE).unwrap_or_default() {
+            db.set(&resume_setting(&vault), point.timestamp_micros())?;
+        }
+        let message = format!(
+            "The state file was damaged, so it was moved to {} and rebuilt. {} could be rescued from its outbox; any others that had not \
+             been sent must be sent again. Unread entries are fetched again, and a few read ones may be shown twice.",
+            home.path(&aside).display(),
+            counted(saved, "entry", "entries")
+        );
+        problems::event(db, "state", &message)?;
+        Ok(message)
+    })
+}
+
+fn resume_setting(vault: &VaultName) -> String {
+    format!("resume:{vault}")
+}
+
+/// Entries stored before this were dealt with by the state that was lost.
+pub fn resumed_at(db: &Db, vault: &VaultName) -> Result<Option<DateTime<Utc>>> {
+    Ok(db.setting(&resume_setting(vault))?.and_then(DateTime::from_timestamp_micros))
+}

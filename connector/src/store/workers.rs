@@ -1,0 +1,209 @@
+//! The workers that this machine has seen.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use hive_protocol::names::{Role, VaultName, WorkerId};
+use rusqlite::Row;
+
+use super::{Db, MINUTE, Millis, now, parsed, recovery::Damaged, required};
+use crate::process::Process;
+
+/// How long a worker with no process of its own counts as live after a command.
+const LINGER: Millis = 15 * MINUTE;
+/// Spares a hook that has nothing to show from writing each time.
+const SEEN_PRECISION: Millis = 20_000;
+
+/// How a worker takes part.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Via {
+    Command,
+    /// Hive's MCP server or hooks.
+    Agent,
+    /// A local bus that Hive places entries on.
+    Bus,
+}
+
+const VIAS: [(Via, &str); 3] = [(Via::Command, "command"), (Via::Agent, "agent"), (Via::Bus, "bus")];
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Worker {
+    pub number: i64,
+    pub vault: VaultName,
+    pub id: WorkerId,
+    pub role: Option<Role>,
+    pub via: Via,
+    pub root: Option<PathBuf>,
+    pub status: Option<String>,
+    pub process: Option<Process>,
+    pub finished: bool,
+    pub twin: Option<i64>,
+    pub hooked: bool,
+    pub seen_at: Millis,
+    pub read_at: Option<Millis>,
+    pub credited_through: Option<Millis>,
+    /// Whether it is still to be told how many entries came while it was away.
+    pub was_absent: bool,
+}
+
+impl Worker {
+    /// A worker that only runs commands never finishes, because its id can always come back.
+    pub fn has_finished(&self) -> bool {
+        self.finished || self.process.is_some_and(|process| !process.is_running())
+    }
+
+    /// Call on a worker whose `finished` is up to date, as those from [`all`] are.
+    pub fn is_live(&self) -> bool {
+        !self.finished && (self.process.is_some() || now() - self.seen_at < LINGER)
+    }
+
+    /// The worker whose inbox it uses.
+    pub fn reader(&self) -> i64 {
+        self.twin.unwrap_or(self.number)
+    }
+}
+
+const SELECT: &str =
+    "select number, vault, id, role, via, root, status, pid, pid_started, finished, twin, hooked, seen_at, read_at,
+                             credited_through, absent_through is not null from workers";
+
+fn worker(row: &Row) -> Result<Worker> {
+    let via = row.get_ref(4)?.as_str()?;
+    Ok(Worker {
+        number: row.get(0)?,
+        vault: required(row, 1)?,
+        id: required(row, 2)?,
+        role: parsed(row, 3)?,
+        via: VIAS.into_iter().find(|(_, name)| *name == via).ok_or(Damaged)?.0,
+        root: parsed(row, 5)?,
+        status: row.get(6)?,
+        process: row.get::<_, Option<i32>>(7)?.zip(row.get(8)?).map(|(pid, started)| Process { pid, started }),
+        finished: row.get(9)?,
+        twin: row.get(10)?,
+        hooked: row.get(11)?,
+        seen_at: row.get(12)?,
+        read_at: row.get(13)?,
+        credited_through: row.get(14)?,
+        was_absent: row.get(15)?,
+    })
+}
+
+/// The vault's workers, less those that have finished without a role for anyone to succeed to.
+pub fn all(db: &Db, vault: &VaultName) -> Result<Vec<Worker>> {
+    let sql = format!("{SELECT} where vault = ? and (not finished or role is not null) order by number");
+    db.all(&sql, [vault.as_str()], |row| worker(row).map(|worker| Worker { finished: worker.has_finished(), ..worker }))
+}
+
+/// Those not yet recorded as finished, in every vault.
+pub fn unfinished(db: &Db) -> Result<Vec<Worker>> {
+    db.all(&format!("{SELECT} where not finished order by number"), [], worker)
+}
+
+pub fn find(db: &Db, vault: &VaultName, id: &WorkerId) -> Result<Option<Worker>> {
+    db.first(&format!("{SELECT} where vault = ? and id = ?"), (vault.as_str(), id.as_str()), worker)
+}
+
+/// The newest record of an id, in any vault.
+pub fn latest(db: &Db, id: &WorkerId) -> Result<Option<Worker>> {
+    db.first(&format!("{SELECT} where id = ? order by seen_at desc"), [id.as_str()], worker)
+}
+
+/// What is known of a worker that has just shown itself. `None` keeps what was known before.
+pub struct Sighting<'a> {
+    pub vault: &'a VaultName,
+    pub id: &'a WorkerId,
+    pub role: Option<Role>,
+    pub via: Via,
+    pub root: Option<&'a Path>,
+    pub status: Option<String>,
+    pub process: Option<Process>,
+    pub hooked: bool,
+    pub at: Millis,
+}
+
+impl Sighting<'_> {
+    /// The worker as this sighting leaves it.
+    pub fn applied_to(&self, known: &Worker) -> Worker {
+        // A command run in a live agent's name leaves it the agent that it is.
+        let stays = self.via == Via::Command && !known.has_finished();
+        Worker {
+            role: self.role.clone().or_else(|| known.role.clone().filter(|_| self.via != Via::Bus)),
+            via: if stays { known.via } else { self.via },
+            root: self
+                .root
+                .filter(|_| !stays || known.via != Via::Bus)
+                .map(Path::to_owned)
+                .or_else(|| known.root.clone()),
+            status: self.status.clone().or_else(|| known.status.clone()),
+            process: if stays { known.process } else { self.process },
+            hooked: self.hooked || (known.hooked && (stays || known.process == self.process)),
+            seen_at: if (self.at - known.seen_at).abs() < SEEN_PRECISION { known.seen_at } else { self.at },
+            finished: false,
+            ..known.clone()
+        }
+    }
+}
+
+pub fn record(db: &Db, sighting: &Sighting) -> Result<Worker> {
+    let (vault, id) = (sighting.vault.as_str(), sighting.id.as_str());
+    db.run("insert into workers (vault, id, via, finished, seen_at) select ?1, ?2, 'command', true, 0 where not exists (select 1 from workers where vault = ?1 and id = ?2)", (vault, id))?;
+    let known = find(db, sighting.vault, sighting.id)?.ok_or(Damaged)?;
+    let mut worker = sighting.applied_to(&known);
+    if known.has_finished() || !known.is_live() {
+        worker.was_absent = true;
+        db.run(
+            "update workers set absent_since = coalesce(absent_since, ?2), absent_through = (select coalesce(max(position), 0) from entries),
+                 wake_pending = false, wake_rounds = 0 where number = ?1",
+            (worker.number, known.seen_at + if known.process.is_some() { 0 } else { LINGER }),
+        )?;
+    }
+    if worker != known {
+        save(db, &worker)?;
+    }
+    Ok(worker)
+}
+
+pub fn save(db: &Db, worker: &Worker) -> Result<()> {
+    db.run(
+        "update workers set role = ?, via = ?, root = ?, status = ?, pid = ?, pid_started = ?, finished = ?, twin = ?, hooked = ?, seen_at = ?,
+             credited_through = ? where number = ?",
+        (
+            worker.role.as_ref().map(Role::as_str),
+            VIAS[worker.via as usize].1,
+            worker.root.as_deref().map(Path::to_string_lossy),
+            &worker.status,
+            worker.process.map(|process| process.pid),
+            worker.process.map(|process| process.started),
+            worker.finished,
+            worker.twin,
+            worker.hooked,
+            worker.seen_at,
+            worker.credited_through,
+            worker.number,
+        ),
+    )
+    .map(drop)
+}
+
+/// How often an agent has been woken since a person last spoke to it.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Wakes {
+    /// It was woken and has not read since.
+    pub pending: bool,
+    pub rounds: u32,
+    pub last_at: Option<Millis>,
+}
+
+pub fn wakes(db: &Db, worker: &Worker) -> Result<Wakes> {
+    let sql = "select wake_pending, wake_rounds, woken_at from workers where number = ?";
+    Ok(db
+        .first(sql, [worker.number], |row| {
+            Ok(Wakes { pending: row.get(0)?, rounds: row.get(1)?, last_at: row.get(2)? })
+        })?
+        .unwrap_or_default())
+}
+
+pub fn set_wakes(db: &Db, worker: &Worker, wakes: Wakes) -> Result<()> {
+    let sql = "update workers set wake_pending = ?, wake_rounds = ?, woken_at = ? where number = ?";
+    db.run(sql, (wakes.pending, wakes.rounds, wakes.last_at, worker.number)).map(drop)
+}

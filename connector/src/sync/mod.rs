@@ -1,0 +1,60 @@
+//! Single exchanges with the relay. The connector repeats them; a command can make them itself when no
+//! connector runs.
+
+pub mod pull;
+pub mod push;
+pub mod report;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use hive_protocol::{names::VaultName, terminal::counted};
+
+use crate::{
+    home::bell::Bell,
+    pidfile,
+    station::Station,
+    store::{Db, friction, outbox, problems, vaults},
+};
+
+/// Heals after the relay's database was restored: reads the log again, and offers again what this
+/// machine sent and counted. `epoch` is the one that the failed request was made in.
+fn rewind(db: &Db, vault: &VaultName, epoch: i64) -> Result<()> {
+    if vaults::progress(db, vault)?.epoch != epoch {
+        return Ok(());
+    }
+    vaults::forget_history(db, vault)?;
+    friction::report_recent_again(db, vault)?;
+    let requeued = counted(outbox::requeue_recent(db, vault)? as u64, "entry", "entries");
+    let message = format!(
+        "The relay's database was restored to an earlier state. This machine is reading {vault} again and offering {requeued} again; nothing needs doing."
+    );
+    problems::event(db, &format!("restore:{vault}"), &message)
+}
+
+/// Sees that the outbox is being sent, by the connector or else by this process, until `is_done` holds.
+/// Returns whether it came to hold in time.
+pub async fn push_until(station: &Station, patience: Duration, is_done: impl Fn(&Db) -> Result<bool>) -> Result<bool> {
+    let mut news = Bell::News.listen(&station.home);
+    let mut pusher = push::Pusher::default();
+    let pushing = async {
+        while !station.store.read(&is_done)? {
+            let mut moved = false;
+            if pidfile::running(&station.home).is_none() {
+                for vault in station.vaults() {
+                    let outcome = pusher.push(station, vault).await;
+                    let message = outcome.as_ref().err().map(|error| format!("{error:#}"));
+                    station
+                        .store
+                        .write_lazily(|db| problems::condition(db, &format!("send:{vault}"), message.as_deref()))?;
+                    moved |= matches!(outcome, Ok(push::Pushed::Some));
+                }
+            }
+            if !moved {
+                news.wait().await;
+            }
+        }
+        Ok(true)
+    };
+    tokio::time::timeout(patience, pushing).await.unwrap_or_else(|_| station.store.read(&is_done))
+}

@@ -1,0 +1,136 @@
+//! Fetches a vault's log and its notes.
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+use hive_protocol::{
+    limits,
+    log::{Page, ReadQuery},
+    names::{Kind, VaultName},
+    note::NotePage,
+    problem::Code,
+    terminal::counted,
+};
+
+use super::rewind;
+use crate::{
+    client::{Failure, in_vault},
+    home::bell::Bell,
+    notice,
+    station::Station,
+    store::{
+        Db, inbox, journal, notes, now, outbox, problems, recovery,
+        routing::{self, Envelope, Reader},
+        time,
+        upkeep::MEMORY,
+        vaults::{self, Progress},
+        workers,
+    },
+};
+
+/// Under the 30 seconds after which many proxies give up on a request.
+pub const POLL_SECONDS: u64 = 25;
+
+/// Fetches one page, waiting up to `wait_seconds` for it. Returns whether anything changed here.
+pub async fn pull(station: &Station, vault: &VaultName, wait_seconds: u64) -> Result<bool> {
+    let (progress, start) = station.store.read(|db| Ok((vaults::progress(db, vault)?, start(station, db, vault)?)))?;
+    let query = ReadQuery {
+        from: progress.cursor.is_none().then_some(start),
+        cursor: progress.cursor.clone(),
+        witness: progress.witness.clone(),
+        limit: Some(limits::BATCH_ENTRIES),
+        wait: Some(wait_seconds),
+        ack: Some(true),
+        ..ReadQuery::default()
+    };
+    let answer: Result<Page, Failure> = station.client()?.get(&in_vault(vault, "entries"), &query).await;
+    let changed = station.store.write_lazily(|db| {
+        if vaults::progress(db, vault)?.epoch != progress.epoch {
+            return Ok(true);
+        }
+        match answer {
+            Ok(page) => take(station, db, vault, &page, &progress).map(|()| !page.entries.is_empty()),
+            Err(failure) if failure.code() == Some(Code::CursorDiverged) => {
+                rewind(db, vault, progress.epoch).map(|()| true)
+            }
+            Err(Failure::Refused { problem, .. }) if problem.code == Code::CursorPruned => {
+                skip_pruned(db, vault, progress.fetched_seq, problem.oldest.unwrap_or_default()).map(|()| true)
+            }
+            Err(failure) => Err(failure.into()),
+        }
+    })?;
+    if changed {
+        Bell::News.ring(&station.home);
+    }
+    Ok(changed)
+}
+
+/// Where reading begins when there is no cursor. Once entries may have been forgotten here, reading
+/// them again would deliver them again.
+fn start(station: &Station, db: &Db, vault: &VaultName) -> Result<DateTime<Utc>> {
+    let remembered = time(now() + vaults::clock_offset(db)? - MEMORY);
+    Ok(delivery_start(station, vault).max(remembered).max(recovery::resumed_at(db, vault)?.unwrap_or_default()))
+}
+
+fn delivery_start(station: &Station, vault: &VaultName) -> DateTime<Utc> {
+    station.credentials.vaults.get(vault).copied().unwrap_or_default()
+}
+
+fn take(station: &Station, db: &Db, vault: &VaultName, page: &Page, before: &Progress) -> Result<()> {
+    let (me, start) = (&station.credentials, delivery_start(station, vault));
+    let readers = if page.entries.is_empty() { Vec::new() } else { Reader::all_live(&workers::all(db, vault)?) };
+    for entry in &page.entries {
+        if let Some(seq) = entry.seq.filter(|_| entry.sent.kind.as_str() == Kind::NOTE) {
+            notes::want(db, vault, seq)?;
+        }
+        if journal::recognise(db, entry)? {
+            inbox::report_reads_again(db, entry.id)?;
+        } else if entry.stored_at >= start {
+            let own =
+                if entry.machine_id == me.machine_id { workers::find(db, vault, &entry.sent.worker)? } else { None };
+            let envelope = Envelope {
+                target: routing::target(&entry.sent, &me.name),
+                sender: own.map(|worker| worker.reader()),
+                ..Envelope::default()
+            };
+            // What is left of its life by the relay's clock, so that a wrong clock here expires nothing early.
+            let expires_at = now() + (entry.expires_at - page.now).num_milliseconds();
+            journal::add(db, vault, entry, &envelope, expires_at, &readers)?;
+        }
+    }
+    outbox::lapse_before(db, vault, page.oldest)?;
+    vaults::advance(db, vault, page, before.witness.as_deref())
+}
+
+fn skip_pruned(db: &Db, vault: &VaultName, fetched_seq: u64, oldest: u64) -> Result<()> {
+    let (first, last) = (fetched_seq + 1, oldest.saturating_sub(1));
+    let missed = counted(last.saturating_sub(fetched_seq), "entry", "entries");
+    let message = format!(
+        "This machine missed {missed} of {vault} (seq {first} to {last}): the relay's retention removed them while it was away. \
+         Ask their senders for what still matters; a longer --retention on the relay prevents this."
+    );
+    problems::event(db, &format!("missed:{vault}"), &message)?;
+    notice::tell(db, vault, None, None, message)?;
+    vaults::reread(db, vault)
+}
+
+/// Brings the notes up to date if the log has shown a change, or if `regardless`.
+pub async fn fetch_notes(station: &Station, vault: &VaultName, regardless: bool) -> Result<()> {
+    let mut progress = station.store.read(|db| vaults::progress(db, vault))?;
+    if !regardless && progress.notes_seq.is_some_and(|seq| seq >= progress.notes_wanted_seq) {
+        return Ok(());
+    }
+    loop {
+        let page: NotePage =
+            station.client()?.get(&in_vault(vault, "notes"), &[("after", progress.notes_seq.unwrap_or(0))]).await?;
+        progress = station.store.write_lazily(|db| {
+            let current = vaults::progress(db, vault)?;
+            if (current.epoch, current.notes_seq) == (progress.epoch, progress.notes_seq) {
+                notes::keep(db, vault, &page)?;
+            }
+            vaults::progress(db, vault)
+        })?;
+        if page.notes.is_empty() {
+            return Ok(());
+        }
+    }
+}

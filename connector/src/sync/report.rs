@@ -1,0 +1,128 @@
+//! Tells the relay about friction, presence and reads.
+
+use anyhow::Result;
+use hive_protocol::{
+    friction::{FrictionAccepted, REGISTRATION_RENEWED},
+    limits,
+    names::{VaultName, is_plain},
+    presence::{PresenceReceipt, PresenceReport, Present},
+    problem::Code,
+    receipt::{ReadReport, Receipts},
+};
+use reqwest::Method;
+
+use crate::{
+    checkout::Checkout,
+    client::in_vault,
+    notice, screening,
+    station::Station,
+    store::{
+        friction, inbox, now,
+        outbox::{self, Posted, State},
+        problems, workers,
+    },
+};
+
+pub async fn friction(station: &Station, vault: &VaultName) -> Result<()> {
+    loop {
+        let unreported = station
+            .store
+            .write_lazily(|db| friction::credit_presence(db, vault).and_then(|()| friction::unreported(db, vault)))?;
+        let answer = station
+            .client()?
+            .call::<FrictionAccepted>(Method::PUT, &in_vault(vault, "friction"), &unreported.report)
+            .await;
+        station.store.write_lazily(|db| {
+            match answer {
+                // Sending it again would be refused again, and would hold up every later counter.
+                Err(failure) if matches!(failure.code(), Some(Code::LimitReached | Code::InvalidRequest)) => {
+                    problems::event(
+                        db,
+                        &format!("counters:{vault}"),
+                        &format!("The relay refused some friction counters: {failure}"),
+                    )?;
+                }
+                answer => _ = answer?,
+            }
+            friction::reported(db, vault, &unreported)
+        })?;
+        if unreported.report.reported_through.is_some() {
+            return Ok(());
+        }
+    }
+}
+
+/// The live workers, with an agent that is on the bus and has hooks listed once.
+pub fn present(station: &Station, vault: &VaultName) -> Result<Vec<Present>> {
+    let everyone = station.store.read(|db| workers::all(db, vault))?;
+    let sharable =
+        |text: &String| is_plain(text, limits::STATUS_BYTES) && screening::credential_in(text.as_bytes()).is_none();
+    let live = everyone
+        .iter()
+        .rev()
+        .filter(|worker| worker.is_live() && worker.twin.is_none())
+        .take(limits::WORKERS_PER_MACHINE);
+    let present = live.map(|worker| Present {
+        worker: worker.id.clone(),
+        role: worker
+            .role
+            .clone()
+            .or_else(|| everyone.iter().rfind(|other| other.twin == Some(worker.number))?.role.clone()),
+        status: worker.status.clone().filter(sharable).or(Some("active".into())),
+        branch: worker.root.as_deref().and_then(|root| Checkout::containing(root)?.branch()).filter(sharable),
+        idle_seconds: ((now() - worker.seen_at) / 1_000).clamp(0, u32::MAX.into()) as u32,
+    });
+    Ok(present.collect())
+}
+
+pub async fn presence(station: &Station, vault: &VaultName, workers: Vec<Present>) -> Result<()> {
+    let report = PresenceReport { workers, ttl_seconds: None };
+    let receipt: PresenceReceipt = station.client()?.call(Method::PUT, &in_vault(vault, "workers"), &report).await?;
+    station.store.write(|db| {
+        for id in &receipt.renewed {
+            if let Some(worker) = workers::find(db, vault, id)? {
+                friction::count(db, &worker, REGISTRATION_RENEWED)?;
+                problems::event(db, &format!("presence:{vault}"), &format!("Presence in {vault} ran out while this machine was out of touch, and has been renewed. Leases may have run out too: see `hive lease list`."))?;
+            }
+        }
+        Ok(())
+    })
+}
+
+pub async fn reads(station: &Station, vault: &VaultName) -> Result<()> {
+    loop {
+        let report = ReadReport { reads: station.store.read(|db| inbox::unreported_reads(db, vault))? };
+        if report.reads.is_empty() {
+            return Ok(());
+        }
+        station.client()?.call::<()>(Method::PUT, &in_vault(vault, "receipts"), &report).await?;
+        station.store.write_lazily(|db| report.reads.iter().try_for_each(|read| inbox::read_reported(db, read)))?;
+    }
+}
+
+/// Gives notice of directed entries that have expired unread. Returns whether there were any to look at.
+pub async fn expiries(station: &Station, vault: &VaultName) -> Result<bool> {
+    let due = station.store.read(|db| outbox::receipts_due(db, vault))?;
+    for posted in &due {
+        let mut was_read = station.store.read(|db| inbox::was_read_here(db, posted.id))?;
+        if !was_read && posted.state == State::Stored {
+            was_read = match station
+                .client()?
+                .get::<Receipts>(&in_vault(vault, format!("entries/{}/receipts", posted.id)), &())
+                .await
+            {
+                Err(failure) if failure.code() == Some(Code::NotFound) => false,
+                receipts => !receipts?.read.is_empty(),
+            };
+        }
+        station.store.write(|db| {
+            let Some(current) = outbox::find(db, posted.id)? else { return Ok(()) };
+            let failure = (!was_read)
+                .then(|| "it expired with no sign that anyone read it; check the address with `hive who`".to_owned());
+            let settled = Posted { receipt_due: None, failure, ..current };
+            outbox::update(db, &settled)?;
+            if was_read { Ok(()) } else { notice::of_failure(db, &settled) }
+        })?;
+    }
+    Ok(!due.is_empty())
+}
