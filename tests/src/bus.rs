@@ -1,5 +1,5 @@
 //! Uses a local bus's files as LeanCTX 3.12.0 does, for tests that need many agents or exact timing.
-//! `suite/real_leanctx.rs` runs the real program.
+//! `suite/leanctx/real.rs` runs the real program.
 
 use std::{
     fs::{self, File},

@@ -2,6 +2,7 @@
 
 mod api;
 mod bus;
+mod mcp;
 mod postgres;
 mod process;
 mod proxy;
@@ -12,6 +13,7 @@ mod workstation;
 pub use self::{
     api::{Answer, Api, Machine},
     bus::{Agent, Bus},
+    mcp::McpClient,
     postgres::sql,
     process::{Daemon, Ran, Run, binary, scratch},
     proxy::{Fault, Proxy},

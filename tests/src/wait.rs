@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 /// Only ever reached by a failing test, so it can be generous to a loaded machine.
-const PATIENCE: Duration = Duration::from_secs(90);
+const PATIENCE: Duration = Duration::from_secs(60);
 
 #[track_caller]
 pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {

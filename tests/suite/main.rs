@@ -1,5 +1,7 @@
 //! End-to-end tests. They share one binary so that they link once and share one Postgres.
 
+mod connector;
 mod dashboard;
+mod leanctx;
 mod relay;
 mod runs;

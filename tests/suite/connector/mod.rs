@@ -1,0 +1,6 @@
+//! The `hive` command and its background connector, against a real relay.
+
+mod addresses;
+mod delivery;
+mod joining;
+mod notices;

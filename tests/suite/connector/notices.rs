@@ -1,0 +1,125 @@
+use hive_tests::{Relay, Run, Workstation, eventually, texts, until};
+use serde_json::json;
+
+fn token() -> String {
+    format!("ghp_{}", "a1B2".repeat(9))
+}
+
+#[test]
+fn a_mistyped_machine_gets_one_notice_with_the_names_that_exist() {
+    let relay = Relay::start();
+    let (laptop, desk) = (Workstation::joined(&relay, "laptop"), relay.machine("desk"));
+    laptop.hive(&["send", "--as", "alice", "--to", "@dsek/reviewer", "lost?"]).ok();
+    laptop.hive(&["send", "--as", "alice", "behind it"]).ok();
+
+    let notices = laptop.receive("alice", 1);
+    assert!(notices[0].contains("no machine named dsek") && notices[0].contains("desk, laptop"), "{notices:?}");
+    assert!(laptop.hive(&["status"]).ok().contains("@dsek/reviewer"));
+    laptop.kill_connector();
+    laptop.settle();
+    assert_eq!((notices.len(), laptop.inbox("alice")), (1, json!([])));
+    assert_eq!(texts(&desk.log(), "body"), ["behind it"]);
+}
+
+#[test]
+fn a_credential_is_withheld_on_every_path_and_never_repeated() {
+    let relay = Relay::start();
+    let laptop = Workstation::joined(&relay, "laptop");
+    let (agent, secret) = (laptop.bus.register("agent", "coder", &laptop.checkout), token());
+    let attempts: [&[&str]; 5] = [
+        &["send", &secret],
+        &["send", "--category", &secret, "x"],
+        &["note", "set", "keys", &secret],
+        &["handoff", "offer", "--to", "@*/tester", &secret],
+        &["lease", "acquire", &secret],
+    ];
+    for attempt in attempts {
+        let refusal = laptop.hive(attempt);
+        refusal.fails_with("GitHub token");
+        assert!(!refusal.stderr.contains(&secret));
+    }
+    laptop.hive(&["inbox", "--status", &secret]).ok();
+    agent.post(None, &format!("use {secret}"));
+    agent.post(None, "clean");
+
+    let notice = agent.receive(1).concat();
+    laptop.settle();
+    let (status, observer) = (laptop.hive(&["status"]).ok(), relay.machine("observer"));
+    assert!(notice.contains("GitHub token") && status.contains("GitHub token"));
+    assert_eq!(texts(&observer.log(), "body"), ["clean"]);
+    let roster = eventually("both workers are listed", || {
+        Some(observer.get(&observer.path("workers"))).filter(|roster| roster.ok()["workers"][1].is_object())
+    });
+    assert!(!(notice + &status + &laptop.connector_log() + &roster.text).contains(&secret));
+}
+
+#[test]
+fn a_directed_entry_that_expires_unread_gets_a_notice_and_one_that_was_read_does_not() {
+    let relay = Relay::start();
+    let (laptop, desk) = (Workstation::joined(&relay, "laptop"), Workstation::joined(&relay, "desk"));
+    laptop.hive(&["send", "--as", "alice", "--to", "@desk/bob", "--ttl", "6s", "read in time"]).ok();
+    assert_eq!(desk.receive("bob", 1), ["read in time"]);
+    laptop.hive(&["send", "--as", "alice", "--ttl", "1s", "for everyone"]).ok();
+    laptop.hive(&["send", "--as", "alice", "--to", "nobody-here", "--ttl", "6s", "local and unread"]).ok();
+    laptop.hive(&["send", "--as", "alice", "--to", "@desk/nobody", "--ttl", "7s", "never read"]).ok();
+
+    let notices = laptop.receive("alice", 2);
+    assert!(
+        notices.len() == 2 && notices[0].contains("local and unread") && notices[1].contains("never read"),
+        "{notices:?}"
+    );
+    assert_eq!(texts(&laptop.json(&["status"])["undelivered"], "to"), ["@desk/nobody", "nobody-here"]);
+}
+
+#[test]
+fn the_sender_sees_an_entry_queued_stored_delivered_and_read() {
+    let relay = Relay::start();
+    let (mut laptop, mut desk) = (Workstation::joined(&relay, "laptop"), Workstation::joined(&relay, "desk"));
+    laptop.stop();
+    desk.stop();
+    let id = laptop.json(&["send", "--to", "@desk/bob", "track me"])["id"].take();
+    let shown = |laptop: &Workstation| laptop.json(&["show", id.as_str().unwrap()]);
+    assert_eq!(shown(&laptop)["state"], "queued");
+
+    laptop.hive(&["flush"]).ok();
+    assert_eq!(
+        (&shown(&laptop)["state"], &shown(&laptop)["receipts"]),
+        (&json!("stored"), &json!({"delivered": [], "awaited": ["desk"], "read": []}))
+    );
+    desk.resume();
+    until("it is delivered", || {
+        shown(&laptop)["receipts"] == json!({"delivered": ["desk"], "awaited": [], "read": []})
+    });
+    desk.receive("bob", 1);
+    until("it is read", || laptop.hive(&["show", id.as_str().unwrap()]).ok().contains("read by @desk/bob"));
+}
+
+#[test]
+fn a_full_outbox_refuses_new_entries_and_evicts_nothing() {
+    let mut relay = Relay::start();
+    let mut laptop = Workstation::joined(&relay, "laptop");
+    laptop.env.push(("HIVE_OUTBOX_LIMIT".into(), "2".into()));
+    relay.stop();
+    ["1", "2"].iter().for_each(|body| drop(laptop.hive(&["send", body]).ok()));
+    laptop.hive(&["send", "--key", "third", "3"]).fails_with("outbox is full");
+    laptop.hive(&["flush", "--timeout", "1s"]).fails_with("2 entries are still to be sent");
+
+    relay.resume();
+    laptop.settle();
+    laptop.hive(&["send", "--key", "third", "3"]).ok();
+    laptop.settle();
+    assert_eq!(texts(&relay.machine("observer").log(), "body"), ["1", "2", "3"]);
+}
+
+#[test]
+fn bad_input_to_send_names_its_fault() {
+    let relay = Relay::start();
+    let laptop = Workstation::joined(&relay, "laptop");
+    laptop.command().args(["send", "-"]).run_with_input("x".repeat(65_537)).fails_with("65536 bytes");
+    laptop.command().args(["send", "-"]).run_with_input(b"caf\xe9").fails_with("not UTF-8");
+    laptop.hive(&["send", "--to", "@Desk!", "x"]).fails_with("@machine/worker");
+    laptop.hive(&["send", "--private", "x"]).fails_with("names one machine");
+    laptop.hive(&["send", "--ttl", "soon", "x"]).fails_with("30s, 10m");
+    laptop.hive(&["send", "--reply-to", "beef", "x"]).fails_with("no entry");
+    assert!(laptop.hive(&["send", "--to", "desk", "x"]).stderr.contains("write @desk"));
+}

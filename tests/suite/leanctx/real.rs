@@ -1,0 +1,86 @@
+//! The round trip between two real LeanCTX 3.12.0 agents.
+
+use std::{fs, path::Path};
+
+use hive_tests::{McpClient, Relay, Run, VAULT, Workstation, eventually, git, until};
+use serde_json::{Value, json};
+
+/// Keeps it from reporting usage, editing editors' settings, or starting a daemon.
+const QUIET: [(&str, &str); 5] = [
+    ("DO_NOT_TRACK", "1"),
+    ("LEAN_CTX_TELEMETRY", "off"),
+    ("LEAN_CTX_NO_UPDATE_CHECK", "1"),
+    ("LEAN_CTX_HEADLESS", "1"),
+    ("__LEAN_CTX_NO_DAEMON", "1"),
+];
+
+fn workstation(relay: &Relay, name: &str) -> Workstation {
+    let mut workstation = Workstation::new(name);
+    workstation.bus.data_dir = workstation.home.join("leanctx-data");
+    workstation.env.push(("LEAN_CTX_DATA_DIR".into(), workstation.bus.data_dir.display().to_string()));
+    workstation.hive(&["join", &relay.url, &relay.invite(VAULT, &[]), "--name", name]).ok();
+    workstation
+}
+
+fn agent(workstation: &Workstation, folder: &Path, role: &str) -> McpClient {
+    let program = std::env::var_os("HIVE_TEST_LEANCTX").expect("HIVE_TEST_LEANCTX names the lean-ctx program");
+    let mut agent = McpClient::start(workstation.program(program).current_dir(folder).envs(QUIET));
+    act(&mut agent, json!({"action": "register", "agent_type": "claude", "role": role}));
+    agent
+}
+
+fn act(agent: &mut McpClient, arguments: Value) -> String {
+    agent.call("ctx_agent", arguments).unwrap()
+}
+
+fn read_until(agent: &mut McpClient, expected: &str) -> String {
+    let mut read = String::new();
+    until(&format!("the agent has read {expected:?}"), || {
+        read += &act(agent, json!({"action": "wait", "timeout_secs": 20}));
+        read.contains(expected)
+    });
+    read
+}
+
+#[test]
+#[ignore = "needs LeanCTX 3.12.0: .ci/leanctx installs it and runs this"]
+fn real_agents_on_two_machines_talk_and_their_friction_reaches_curl() {
+    let relay = Relay::start();
+    let (laptop, desk) = (workstation(&relay, "laptop"), workstation(&relay, "desk"));
+    let (subfolder, worktree) = (laptop.checkout.join("src"), desk.home.join("elsewhere/review"));
+    fs::create_dir(&subfolder).unwrap();
+    git(&desk.checkout, &["worktree", "add", "--quiet", worktree.to_str().unwrap()]);
+    let (mut coder, mut reviewer) = (agent(&laptop, &subfolder, "coder"), agent(&desk, &worktree, "reviewer"));
+
+    act(&mut coder, json!({"action": "post", "message": "refunds are ready: größe 日本語"}));
+    let read = read_until(&mut reviewer, "refunds are ready: größe 日本語");
+    assert!(read.matches("refunds are ready").count() == 1 && read.contains("[end hive "), "{read}");
+    let sender = read.split_whitespace().find(|word| word.starts_with("@laptop/")).unwrap();
+    act(&mut reviewer, json!({"action": "post", "to_agent": sender, "message": "one nit in the rounding"}));
+    assert_eq!(read_until(&mut coder, "one nit").matches("one nit").count(), 1);
+
+    act(&mut coder, json!({"action": "post", "to_agent": "@dsek/reviewer", "message": "mistyped"}));
+    read_until(&mut coder, "desk, laptop");
+    let observer = relay.machine("observer");
+    observer.append((0..230).map(|n| json!({"key": n.to_string(), "worker": "w", "body": format!("<{n}>"), "to": "@*/reviewer", "priority": "high"})).collect());
+    let backlog = read_until(&mut reviewer, "<229>");
+    assert!(backlog.lines().filter(|line| line.starts_with('<')).eq((0..230).map(|n| format!("<{n}>"))), "{backlog}");
+
+    desk.kill_connector();
+    desk.settle();
+    assert!(!act(&mut reviewer, json!({"action": "wait", "timeout_secs": 1})).contains("[hive "));
+    let (token, url) = (
+        laptop.hive(&["token"]).ok(),
+        format!("{}/v1/vaults/{VAULT}/friction?since=1h&group_by=signal,role,machine", relay.url),
+    );
+    let row = eventually("the empty wait is on the relay", || {
+        let table = laptop
+            .program("curl")
+            .args(["--silent", "--fail", "--header", &format!("Authorization: Bearer {}", token.trim()), &url])
+            .run()
+            .json();
+        table["rows"].as_array()?.iter().find(|row| row["machine"] == "desk").cloned()
+    });
+    assert_eq!([&row["signal"], &row["role"]], ["wait_timeout", "reviewer"]);
+    assert_eq!(observer.log().as_array().unwrap().len(), 232, "nothing was forwarded twice");
+}
