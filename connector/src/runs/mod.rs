@@ -1,8 +1,32 @@
 //! Runs: competing changes from several machines, reviewed, independently checked, selected and applied.
 
-use std::sync::Arc;
+mod apply;
+mod background;
+mod bundles;
+mod changes;
+mod definitions;
+mod examiner;
+mod git;
+mod implement;
+mod judge;
+mod merge;
+mod participant;
+mod plan;
+mod process;
+mod quarantine;
+mod sandbox;
+pub mod view;
+mod worktree;
 
-use crate::daemon::Shared;
+pub use self::{
+    background::attend,
+    definitions::{Definition, Definitions},
+    participant::{Participant, list},
+    plan::Plan,
+    sandbox::Sandbox,
+};
 
-/// The background connector's part in runs.
-pub async fn attend(_shared: Arc<Shared>) {}
+/// Enough of a run's id for a branch or a table.
+fn short_id(run: uuid::Uuid) -> String {
+    run.to_string()[..8].into()
+}

@@ -1,1 +1,7 @@
+mod agents;
+mod applying;
+mod bundles;
+mod competition;
+mod project;
 mod rulings;
+mod sandbox;

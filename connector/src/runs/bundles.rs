@@ -1,0 +1,80 @@
+//! Moves bundles to and from the relay, and keeps this machine's own in case the relay loses them.
+
+use std::{fs, time::Duration};
+
+use anyhow::{Result, ensure};
+use hive_protocol::{
+    names::{Kind, VaultName},
+    problem::Code,
+    run::{BUNDLE_BYTES, BundleHash, Run, RunStep, StepData},
+};
+use reqwest::Method;
+use uuid::Uuid;
+
+use crate::{
+    client::in_vault,
+    home::replace_file,
+    station::Station,
+    store::outbox::{self, HEALING_SPAN},
+};
+
+const KEPT: &str = "runs/bundles";
+
+fn path(vault: &VaultName, run: Uuid, hash: &BundleHash) -> String {
+    in_vault(vault, format!("runs/{run}/bundles/{hash}"))
+}
+
+pub async fn upload(station: &Station, vault: &VaultName, run: Uuid, bundle: &[u8]) -> Result<()> {
+    let kept = station.home.subfolder(KEPT)?;
+    for file in fs::read_dir(&kept)?.flatten() {
+        let age = file.metadata().and_then(|file| file.modified()).ok().and_then(|time| time.elapsed().ok());
+        if age > Some(Duration::from_millis(HEALING_SPAN.unsigned_abs())) {
+            fs::remove_file(file.path()).ok();
+        }
+    }
+    replace_file(&kept.join(BundleHash::of(bundle).as_str()), bundle)?;
+    put(station, vault, run, bundle).await
+}
+
+async fn put(station: &Station, vault: &VaultName, run: Uuid, bundle: &[u8]) -> Result<()> {
+    let path = path(vault, run, &BundleHash::of(bundle));
+    station.client()?.send(Method::PUT, &path, |request| request.body(bundle.to_vec())).await?;
+    Ok(())
+}
+
+pub async fn download(station: &Station, vault: &VaultName, run: Uuid, hash: &BundleHash) -> Result<Vec<u8>> {
+    let client = station.client()?;
+    let response = client.send(Method::GET, &path(vault, run, hash), |request| request).await?;
+    let bundle = client.transport.bytes(response, BUNDLE_BYTES).await?;
+    ensure!(
+        BundleHash::of(&bundle) == *hash,
+        "the relay sent a bundle other than the one submitted; tell its operator"
+    );
+    Ok(bundle)
+}
+
+/// After a restore, uploads the bundles of the submissions that are being offered again, except those in `sent`.
+///
+/// Returns whether none is left to do.
+pub async fn restore(station: &Station, vault: &VaultName, sent: &mut Vec<Uuid>) -> Result<bool> {
+    let mut is_done = true;
+    for posted in station.store.read(|db| outbox::of_kind_after(db, vault, Kind::RUN, i64::MAX.unsigned_abs()))? {
+        if !sent.contains(&posted.id)
+            && let Ok(StepData { run: Some(run), step: RunStep::Submit { bundle: hash, .. }, .. }) =
+                posted.entry.data_as()
+            && let Ok(bundle) = fs::read(station.home.path(KEPT).join(hash.as_str()))
+        {
+            // Asked first, so that a bundle is not sent again and again to a run that is not back yet.
+            match station.client()?.ask::<Run>(vault, format!("runs/{run}")).await {
+                Err(failure) if failure.code() == Some(Code::NotFound) => is_done = false,
+                found => {
+                    if found?.phase.is_open() {
+                        put(station, vault, run, &bundle).await?;
+                    }
+                    sent.push(posted.id);
+                }
+            }
+        }
+    }
+    Ok(is_done)
+}

@@ -1,0 +1,75 @@
+//! Fetches a candidate into quarantine, measures it and runs the check on it.
+
+use anyhow::{Result, anyhow};
+use hive_protocol::{
+    names::VaultName,
+    run::{CheckOutcome, CheckReport, DiffSize, PATH_BYTES, PROTECTED_PATHS, Run, Submission},
+};
+
+use super::{
+    bundles, changes,
+    definitions::{Definition, Definitions},
+    git::Git,
+    quarantine::Quarantine,
+    sandbox::{Sandbox, Trial},
+};
+use crate::{fence, screening, station::Station};
+
+pub struct Examiner<'a> {
+    pub station: &'a Station,
+    pub vault: &'a VaultName,
+    /// Supplies the base, and is only read.
+    pub checkout: Git,
+    pub run: &'a Run,
+}
+
+pub fn unusable_bundle() -> CheckReport {
+    CheckReport { outcome: CheckOutcome::BadBundle, diff: DiffSize::default(), protected_edits: Vec::new() }
+}
+
+impl Examiner<'_> {
+    /// The inner error is the bundle's fault, and the outer one is not.
+    async fn try_unpack(&self, submission: &Submission) -> Result<Result<Quarantine>> {
+        let quarantine = Quarantine::at_base(&self.checkout, &self.run.terms.base).await?;
+        let bundle = bundles::download(self.station, self.vault, self.run.id, &submission.bundle).await?;
+        Ok(quarantine.unpack(&bundle, &submission.commit).await.map(|()| quarantine))
+    }
+
+    pub async fn unpack(&self, submission: &Submission) -> Result<Quarantine> {
+        let origin = format!("about the bundle from {}", submission.by);
+        let unusable =
+            |fault| anyhow!("the bundle is unusable:\n{}", fence::around(&format!("{fault:#}"), &origin, ""));
+        self.try_unpack(submission).await?.map_err(unusable)
+    }
+
+    pub fn definition(&self) -> Result<Definition> {
+        Definitions::load(&self.station.home)?.get(self.vault, &self.run.terms.check).cloned()
+    }
+
+    pub fn protected(&self, definition: &Definition) -> Vec<String> {
+        [&self.run.terms.protected[..], &definition.protect].concat()
+    }
+
+    /// The report and the output, ready to leave this machine.
+    pub async fn examine(&self, submission: &Submission) -> Result<(CheckReport, String)> {
+        let definition = self.definition()?;
+        let sandbox = Sandbox::prove(&definition, &self.station.home).await?;
+        let quarantine = match self.try_unpack(submission).await? {
+            Ok(quarantine) => quarantine,
+            Err(fault) => return Ok((unusable_bundle(), screened(&format!("{fault:#}")))),
+        };
+        let (git, base, commit) = (&quarantine.git, &quarantine.base, &submission.commit);
+        let diff = changes::measure(git, base, commit).await?;
+        let Trial { outcome, output, edited } =
+            sandbox.try_commit(git, commit, base, &self.protected(&definition)).await?;
+        let listed =
+            edited.iter().take(PROTECTED_PATHS).map(|path| screened(&path[..path.floor_char_boundary(PATH_BYTES)]));
+        Ok((CheckReport { outcome, diff, protected_edits: listed.collect() }, screened(&output)))
+    }
+}
+
+/// Otherwise screening would hold back the whole result, and a candidate could avoid a failure that way.
+fn screened(text: &str) -> String {
+    screening::credential_in(text.as_bytes())
+        .map_or_else(|| text.into(), |credential| format!("(withheld: it holds what looks like {credential})"))
+}

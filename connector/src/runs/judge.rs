@@ -1,0 +1,52 @@
+//! A reviewer's and a verifier's steps.
+
+use anyhow::{Result, ensure};
+use hive_protocol::{
+    address::Author,
+    run::{CheckReport, CommitId, Decision, Duty, RunStep, Submission},
+};
+use serde::Serialize;
+
+use super::{changes, examiner::unusable_bundle, participant::Participant};
+
+#[derive(Serialize)]
+pub struct Checked {
+    pub commit: CommitId,
+    pub by: Author,
+    #[serde(flatten)]
+    pub report: CheckReport,
+    pub output: String,
+}
+
+impl Participant<'_> {
+    pub async fn diff(&self, commit: &str) -> Result<(Submission, String)> {
+        let (_, submission) = self.submission(commit, Duty::Review)?;
+        let quarantine = self.examiner()?.unpack(&submission).await?;
+        let patch = changes::describe(&quarantine.git, &quarantine.base, &submission.commit).await?;
+        Ok((submission, patch))
+    }
+
+    pub async fn review(&mut self, commit: &str, decision: Decision, comment: &str) -> Result<()> {
+        let (candidate, Submission { commit, .. }) = self.submission(commit, Duty::Review)?;
+        self.step(RunStep::Review { candidate, commit, decision }, comment).await
+    }
+
+    /// Checks one commit, or else all that are due from this machine.
+    pub async fn check(&mut self, commit: Option<&str>) -> Result<Vec<Checked>> {
+        let due = self.run.turns.iter().filter(|turn| turn.duty == Duty::Check && self.is_among(&turn.to));
+        let commits: Vec<String> =
+            commit.map_or_else(|| due.map(|turn| turn.commit.to_string()).collect(), |commit| vec![commit.into()]);
+        ensure!(!commits.is_empty(), "no check is due from this machine; name a commit to check it again");
+        let mut checks = Vec::new();
+        for digits in commits {
+            let (candidate, submission) = self.submission(&digits, Duty::Check)?;
+            let step =
+                |report| RunStep::Check { candidate: candidate.clone(), commit: submission.commit.clone(), report };
+            self.rehearse(step(unusable_bundle()))?;
+            let (report, output) = self.examiner()?.examine(&submission).await?;
+            self.step(step(report.clone()), &output).await?;
+            checks.push(Checked { commit: submission.commit, by: self.session.author(), report, output });
+        }
+        Ok(checks)
+    }
+}

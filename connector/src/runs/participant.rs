@@ -1,0 +1,144 @@
+//! One worker's hold on one run: its state as last fetched, and the way to add a step.
+
+use anyhow::{Context, Result, bail, ensure};
+use chrono::Utc;
+use hive_protocol::{
+    address::Address,
+    names::{Kind, VaultName},
+    run::{Candidate, Duty, Journal, Run, RunRecord, RunStep, Runs, StepData, Submission},
+    terminal::one_line,
+};
+use uuid::Uuid;
+
+use super::{examiner::Examiner, git::Git, plan::Plan};
+use crate::{session::Session, station::Station};
+
+const SHORTEST_COMMIT: usize = 7;
+
+pub struct Participant<'a> {
+    pub session: &'a Session,
+    pub run: Run,
+    pub journal: Journal,
+}
+
+pub async fn list(station: &Station, vault: &VaultName) -> Result<Runs> {
+    Ok(station.client()?.ask(vault, "runs").await?)
+}
+
+/// Replays the journal here, so that nothing is acted on that breaks the rules.
+pub async fn load(station: &Station, vault: &VaultName, id: Uuid) -> Result<(Run, Journal)> {
+    let journal: Journal = station.client()?.ask(vault, format!("runs/{id}/journal")).await?;
+    Ok((Run::replay(&journal.steps).context("the relay's journal of this run is not valid")?, journal))
+}
+
+impl<'a> Participant<'a> {
+    pub async fn open(session: &'a Session, plan: Plan) -> Result<Self> {
+        let (task, terms) = plan.pin(&checkout(session)?, &session.author().machine).await?;
+        let data = StepData { run: None, after: None, step: RunStep::Open(terms) };
+        Self::fetch(session, session.submit(session.record(Kind::RUN, &data, task)?).await?.id).await
+    }
+
+    /// `reference` is a run's id or the start of it.
+    pub async fn find(session: &'a Session, reference: &str) -> Result<Self> {
+        if let Ok(id) = reference.parse() {
+            return Self::fetch(session, id).await;
+        }
+        let ids = list(&session.station, &session.scope.vault).await?.runs.into_iter().map(|run| run.id);
+        match ids.filter(|id| !reference.is_empty() && id.to_string().starts_with(reference)).collect::<Vec<_>>()[..] {
+            [id] => Self::fetch(session, id).await,
+            [] => bail!("no run's id starts with \"{}\"; `hive run list` shows them", one_line(reference)),
+            _ => bail!("several runs' ids start with {reference}; give more of it"),
+        }
+    }
+
+    async fn fetch(session: &'a Session, id: Uuid) -> Result<Self> {
+        let (run, journal) = load(&session.station, &session.scope.vault, id).await?;
+        Ok(Self { session, run, journal })
+    }
+
+    pub async fn cancel(&mut self) -> Result<()> {
+        self.step(RunStep::Cancel, "Cancelled the run.").await
+    }
+
+    /// Fails if the relay would refuse the step, before work is spent on it.
+    pub fn rehearse(&self, step: RunStep) -> Result<()> {
+        let (by, role) = (self.session.author(), self.session.worker.role.clone());
+        let record =
+            RunRecord { id: Uuid::nil(), seq: 0, at: Utc::now(), by, role, body: String::new(), data: self.data(step) };
+        Ok(self.run.clone().advance(&record).map(drop)?)
+    }
+
+    pub async fn step(&mut self, step: RunStep, body: impl Into<String>) -> Result<()> {
+        self.session.submit(self.session.record(Kind::RUN, &self.data(step), body)?).await?;
+        *self = Self::fetch(self.session, self.run.id)
+            .await
+            .context("the step is recorded, but the run cannot be shown")?;
+        Ok(())
+    }
+
+    fn data(&self, step: RunStep) -> StepData {
+        StepData { run: Some(self.run.id), after: Some(self.run.last_step), step }
+    }
+
+    pub fn examiner(&self) -> Result<Examiner<'_>> {
+        let Session { station, scope, .. } = self.session;
+        Ok(Examiner { station, vault: &scope.vault, checkout: checkout(self.session)?, run: &self.run })
+    }
+
+    pub fn is_among(&self, address: &Address) -> bool {
+        address.includes(&self.session.author(), self.session.worker.role.as_ref())
+    }
+
+    /// This worker's candidate, and its place among them.
+    pub fn own_candidate(&self) -> Result<(usize, &Candidate)> {
+        ensure!(self.run.phase.is_open(), "the run is already {}", self.run.phase.as_str());
+        self.run.candidates.iter().enumerate().find(|(_, it)| self.is_among(&it.implementer)).with_context(|| {
+            let seats: Vec<_> = self.run.terms.implementers.iter().map(Address::to_string).collect();
+            format!(
+                "{} is not among the run's implementers ({}); check --as and --role",
+                self.session.author(),
+                seats.join(", ")
+            )
+        })
+    }
+
+    /// The submission whose commit starts with `digits`. If rivals submitted the same, one on which `duty` is due.
+    pub fn submission(&self, digits: &str, duty: Duty) -> Result<(Address, Submission)> {
+        ensure!(digits.len() >= SHORTEST_COMMIT, "give at least {SHORTEST_COMMIT} digits of the commit");
+        let all = self
+            .run
+            .candidates
+            .iter()
+            .flat_map(|it| it.submissions.iter().map(|submission| (&it.implementer, submission)));
+        let found: Vec<_> = all.filter(|(_, submission)| submission.commit.as_str().starts_with(digits)).collect();
+        ensure!(
+            found.windows(2).all(|pair| pair[0].1.commit == pair[1].1.commit),
+            "several commits start with {digits}; give more digits"
+        );
+        let is_due = |candidate: &Address| {
+            self.run
+                .turns
+                .iter()
+                .any(|turn| turn.duty == duty && turn.candidate == *candidate && self.is_among(&turn.to))
+        };
+        let (candidate, submission) =
+            found.into_iter().min_by_key(|(candidate, _)| !is_due(candidate)).with_context(|| {
+                format!(
+                    "no submitted commit starts with \"{}\"; `hive run show {}` lists them",
+                    one_line(digits),
+                    self.run.id
+                )
+            })?;
+        Ok((candidate.clone(), submission.clone()))
+    }
+}
+
+/// The checkout that the command was run in.
+pub fn checkout(session: &Session) -> Result<Git> {
+    let root = session
+        .scope
+        .root
+        .as_ref()
+        .with_context(|| format!("run this in a checkout that is linked to {}", session.scope.vault))?;
+    Ok(Git::checkout(root))
+}

@@ -1,0 +1,97 @@
+//! Runs a program within limits, and leaves none of its children behind.
+
+use std::{io, process::Stdio, time::Duration};
+
+use nix::{
+    sys::signal::{Signal, killpg},
+    unistd::Pid,
+};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
+    process::Command,
+};
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub time: Duration,
+    /// For each of the two streams.
+    pub output_bytes: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    /// No code means that a signal ended it.
+    Exited(Option<i32>),
+    TimedOut,
+    TooMuchOutput,
+}
+
+pub struct Finished {
+    pub ending: Ending,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+}
+
+impl Finished {
+    pub fn succeeded(&self) -> bool {
+        self.ending == Ending::Exited(Some(0))
+    }
+
+    /// Why it did not succeed, in the program's own words where it has any.
+    pub fn complaint(&self) -> String {
+        match self.ending {
+            Ending::TimedOut => "it took too long".into(),
+            Ending::TooMuchOutput => "it printed too much".into(),
+            Ending::Exited(_) => hive_protocol::terminal::one_line(String::from_utf8_lossy(&self.stderr).trim())
+                .chars()
+                .take(500)
+                .collect(),
+        }
+    }
+}
+
+/// Kills a process group when dropped, which includes the caller being cancelled.
+struct Group(Option<Pid>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if let Some(leader) = self.0 {
+            killpg(leader, Signal::SIGKILL).ok();
+        }
+    }
+}
+
+pub async fn run(command: &mut Command, input: &[u8], limits: Limits) -> io::Result<Finished> {
+    let mut child =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn()?;
+    let group = Group(child.id().map(|id| Pid::from_raw(id.cast_signed())));
+    let (Some(mut stdin), Some(out), Some(err)) = (child.stdin.take(), child.stdout.take(), child.stderr.take()) else {
+        return Err(io::Error::other("the program has no pipes"));
+    };
+    let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+    let feed = async move {
+        // A program may finish without reading its input.
+        stdin.write_all(input).await.ok();
+        Ok(())
+    };
+    let exit = async move {
+        let status = child.wait().await;
+        // Anything that it left running would hold the pipes open.
+        drop(group);
+        status
+    };
+    let all = async { tokio::try_join!(exit, feed, drain(out, &mut stdout, limits), drain(err, &mut stderr, limits)) };
+    let ending = match tokio::time::timeout(limits.time, all).await {
+        Ok(Ok((status, ..))) => Ending::Exited(status.code()),
+        Ok(Err(error)) if error.kind() == io::ErrorKind::QuotaExceeded => Ending::TooMuchOutput,
+        Ok(Err(error)) => return Err(error),
+        Err(_) => Ending::TimedOut,
+    };
+    Ok(Finished { ending, stdout, stderr })
+}
+
+async fn drain(pipe: impl AsyncRead + Unpin, into: &mut Vec<u8>, limits: Limits) -> io::Result<()> {
+    let mut pipe = pipe.take(limits.output_bytes + 1);
+    while pipe.read_buf(into).await? > 0 {}
+    if pipe.limit() == 0 { Err(io::ErrorKind::QuotaExceeded.into()) } else { Ok(()) }
+}
