@@ -38,7 +38,8 @@ function show() {
 function choose(section, vault, tab) {
   if (section === "access" && session.rights === "admin") return ["Access", accessView];
   if (section === "vaults" && !vault) return ["Vaults", vaultsView];
-  const nowhere = ({ root }) => fill(root, empty("There is no such page", el("a", { href: "#/" }, "Go to your vaults")));
+  const nowhere = ({ root }) =>
+    fill(root, empty("There is no such page", el("a", { href: "#/" }, "Go to your vaults")));
   return (section === "vaults" && TABS.get(tab)) || ["Not found", nowhere];
 }
 

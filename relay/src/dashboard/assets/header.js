@@ -21,7 +21,11 @@ export const TABS = new Map([
   ["runs", ["Runs", runsView]],
 ]);
 
-const THEMES = [["auto", "Auto"], ["light", "Light"], ["dark", "Dark"]];
+const THEMES = [
+  ["auto", "Auto"],
+  ["light", "Light"],
+  ["dark", "Dark"],
+];
 const root = document.documentElement;
 root.dataset.theme = localStorage.getItem("hive.theme") ?? "auto";
 
@@ -49,7 +53,10 @@ async function signOut() {
 function tabs(session, { section, vault, tab }) {
   const link = (href, label, here) => el("a", { href, "aria-current": here && "page" }, label);
   if (vault) return [...TABS].map(([key, [label]]) => link(toVault(vault, key), label, key === tab));
-  return [link("#/", "Vaults", section === "vaults"), session.rights === "admin" && link("#/access", "Access", section === "access")];
+  return [
+    link("#/", "Vaults", section === "vaults"),
+    session.rights === "admin" && link("#/access", "Access", section === "access"),
+  ];
 }
 
 export function drawHeader(session, place) {

@@ -26,18 +26,35 @@ export function stackedBars(hours, signals) {
     el(
       "a.bar",
       // The heat map offers the same hours to the keyboard and to screen readers.
-      { href: toPeriod(period), tabindex: -1, title: breakdown(period), "data-unknown": period.unknown, "data-label": labels.get(period) },
+      {
+        href: toPeriod(period),
+        tabindex: -1,
+        title: breakdown(period),
+        "data-unknown": period.unknown,
+        "data-label": labels.get(period),
+      },
       stack(period.counts, period.total / top),
     );
   const members = (family) => signals.filter((signal) => familyOf(signal) === family).join(",");
-  const legend = ranked(periodOf(hours).counts).slice(0, MOST_IN_LEGEND).map(([signal, count]) =>
-    el("a", { href: changed({ signal: members(signal) }), "data-key": `legend ${signal}` }, swatch(signal), labelOf(signal), el("strong", number(count))),
-  );
+  const legend = ranked(periodOf(hours).counts)
+    .slice(0, MOST_IN_LEGEND)
+    .map(([signal, count]) =>
+      el(
+        "a",
+        { href: changed({ signal: members(signal) }), "data-key": `legend ${signal}` },
+        swatch(signal),
+        labelOf(signal),
+        el("strong", number(count)),
+      ),
+    );
   return [
     el(
       "div.chart",
       { "aria-hidden": "true" },
-      el("div.scale", [top, top / 2, 0].map((value) => el("span", number(value)))),
+      el(
+        "div.scale",
+        [top, top / 2, 0].map((value) => el("span", number(value))),
+      ),
       el("div.bars", periods.map(bar)),
     ),
     el("div.key", legend),
@@ -52,7 +69,10 @@ export function sparkline(hours) {
 }
 
 function breakdown(period) {
-  return [describe(period), ...ranked(period.counts).map(([signal, count]) => `${labelOf(signal)}: ${number(count)}`)].join("\n");
+  return [
+    describe(period),
+    ...ranked(period.counts).map(([signal, count]) => `${labelOf(signal)}: ${number(count)}`),
+  ].join("\n");
 }
 
 /** The next round number that halves evenly. */
@@ -68,5 +88,9 @@ function axisLabels(periods, size) {
     .slice(0, Math.ceil(periods.length * 0.92))
     .filter(({ start }) => new Date(start).getHours() % (withinDay ? 3 : 24) === 0);
   const every = Math.ceil(candidates.length / MOST_LABELS);
-  return new Map(candidates.filter((_, index) => index % every === 0).map((period) => [period, (withinDay ? clock : day)(period.start)]));
+  return new Map(
+    candidates
+      .filter((_, index) => index % every === 0)
+      .map((period) => [period, (withinDay ? clock : day)(period.start)]),
+  );
 }

@@ -11,7 +11,8 @@ const MOST_WORKERS = 50;
 
 /** `rows` are the period's, grouped by machine, worker and signal. */
 export function drillDown(period, rows) {
-  if (!period) return card({ title: "Workers in an hour" }, empty("No hour is chosen", "Pick a cell to see who was involved."));
+  if (!period)
+    return card({ title: "Workers in an hour" }, empty("No hour is chosen", "Pick a cell to see who was involved."));
   const workers = new Map();
   for (const { machine, worker, signal, count } of rows.filter((row) => !isIdling(row.signal))) {
     const address = `@${machine}/${worker}`;
@@ -25,7 +26,12 @@ export function drillDown(period, rows) {
       el("a", { href: changed({ machine, worker }), "data-key": `hour ${address}` }, name(address)),
       el("strong", number(sum(counts))),
       stack(counts, sum(counts) / sum(worst[0].counts)),
-      el("small", ranked(counts).map(([signal, count]) => `${labelOf(signal)} ${number(count)}`).join(" · ")),
+      el(
+        "small",
+        ranked(counts)
+          .map(([signal, count]) => `${labelOf(signal)} ${number(count)}`)
+          .join(" · "),
+      ),
     );
   const section = card(
     { title: span(period.start, period.length), aside: counted(period.total, "signal") },

@@ -41,8 +41,13 @@ export function heatMap(hours, chosen, unusualHours) {
       days.size > MOST_ROOMY_DAYS ? "div.heat.dense" : "div.heat",
       { role: "group", "aria-label": "Hours. Arrow keys move, and Enter opens one.", onkeydown: moveFocus },
       el("span"),
-      clockHours.map((hour) => el("span.tick", { "aria-hidden": "true" }, hour % 3 === 0 && String(hour).padStart(2, "0"))),
-      [...days.values()].map(({ start, cells }) => [el("span.day", day(start)), clockHours.map((hour) => cells[hour] ?? el("span.cell"))]),
+      clockHours.map((hour) =>
+        el("span.tick", { "aria-hidden": "true" }, hour % 3 === 0 && String(hour).padStart(2, "0")),
+      ),
+      [...days.values()].map(({ start, cells }) => [
+        el("span.day", day(start)),
+        clockHours.map((hour) => cells[hour] ?? el("span.cell")),
+      ]),
     ),
     key(peak),
   ];

@@ -25,7 +25,8 @@ export function hoursOf(table, summary, machines) {
   }));
   // A machine can report hours from before it joined.
   const { total, idling, agent_seconds } = summary.previous;
-  const began = total + idling + agent_seconds > 0 ? 0 : Math.min(...counts.keys(), ...members.map(({ joined }) => joined));
+  const began =
+    total + idling + agent_seconds > 0 ? 0 : Math.min(...counts.keys(), ...members.map(({ joined }) => joined));
 
   const hours = [];
   for (let start = Date.parse(table.from); start < Math.min(Date.parse(table.to), now()); start += HOUR) {
@@ -33,7 +34,12 @@ export function hoursOf(table, summary, machines) {
     const due = Math.min(end, now() - REPORT_DELAY);
     const silent = members.filter(({ joined, through }) => (through === undefined ? joined < end : through < due));
     const unknown = end <= began || silent.length > 0;
-    hours.push({ start, counts: counts.get(start) ?? new Map(), silent: silent.map(({ machine }) => machine), unknown });
+    hours.push({
+      start,
+      counts: counts.get(start) ?? new Map(),
+      silent: silent.map(({ machine }) => machine),
+      unknown,
+    });
   }
   return hours;
 }
@@ -69,6 +75,8 @@ export function whyUnknown({ silent }) {
 
 export function describe(period) {
   const signals = counted(period.total, "signal");
-  const figure = period.unknown ? `${period.total ? `at least ${signals}` : "unknown"}, ${whyUnknown(period)}` : signals;
+  const figure = period.unknown
+    ? `${period.total ? `at least ${signals}` : "unknown"}, ${whyUnknown(period)}`
+    : signals;
   return `${span(period.start, period.length)}: ${figure}`;
 }

@@ -11,7 +11,11 @@ import { toPeriod } from "./window.js";
 export function trend(percent) {
   if (percent === null) return null;
   const size = `${number(Math.abs(percent))}%`;
-  return Math.abs(percent) < 0.5 ? badge("no change") : percent > 0 ? badge(`↑ ${size}`, "bad") : badge(`↓ ${size}`, "good");
+  return Math.abs(percent) < 0.5
+    ? badge("no change")
+    : percent > 0
+      ? badge(`↑ ${size}`, "bad")
+      : badge(`↓ ${size}`, "good");
 }
 
 /** `hour` is the summary of the window's worst hour alone. */
@@ -27,11 +31,20 @@ export function headline(summary, hour) {
     part(
       unusual ? "When it stood out" : "The busiest hour",
       el("a.lead", { href: toPeriod(worst), "data-key": "worst hour" }, span(worst.start)),
-      el("p", counted(worst.count, "signal"), unusual ? `, where a usual working hour has ${number(unusual.usual)}.` : "."),
+      el(
+        "p",
+        counted(worst.count, "signal"),
+        unusual ? `, where a usual working hour has ${number(unusual.usual)}.` : ".",
+      ),
     ),
     part(
       "Who was involved",
-      el("ul", hour.worst_workers.slice(0, 3).map(({ machine, worker, count }) => el("li", name(`@${machine}/${worker}`), " ", muted(number(count))))),
+      el(
+        "ul",
+        hour.worst_workers
+          .slice(0, 3)
+          .map(({ machine, worker, count }) => el("li", name(`@${machine}/${worker}`), " ", muted(number(count)))),
+      ),
       lease && el("p", "Most contended in the vault: ", el("code", lease.resource)),
     ),
     advice && part("What to try", el("p", el("strong", `${labelOf(advice.signal)} led. `), advice.what_helps)),
@@ -43,7 +56,11 @@ export function figures(summary) {
   const tile = (label, read, digits, percent = null) => {
     const [value, before] = [read(summary), read(previous)];
     const text = (figure) => (figure === null ? "–" : number(figure, digits));
-    const meter = (title, figure) => [el("span", title), el("i", { "--share": figure / (Math.max(value, before) || 1) }), el("span", text(figure))];
+    const meter = (title, figure) => [
+      el("span", title),
+      el("i", { "--share": figure / (Math.max(value, before) || 1) }),
+      el("span", text(figure)),
+    ];
     return el(
       "section.card.tile",
       { "aria-label": label },
@@ -72,12 +89,20 @@ export function unusualCard(summary) {
   const quiet = summary.has_baseline
     ? "No hour stands out against this vault’s last four weeks."
     : "Too little history yet. Hours are compared once the vault has 24 working hours.";
-  return card({ title: "Unusual hours" }, summary.unusual_hours.length ? el("ul.ranking", summary.unusual_hours.map(item)) : el("p.muted", quiet));
+  return card(
+    { title: "Unusual hours" },
+    summary.unusual_hours.length ? el("ul.ranking", summary.unusual_hours.map(item)) : el("p.muted", quiet),
+  );
 }
 
 export function adviceCard({ advice }) {
   const item = ({ signal, count, meaning, what_helps }) =>
-    el("li", el("h3", swatch(signal), labelOf(signal), muted(number(count))), el("p.muted", meaning), el("p", what_helps));
+    el(
+      "li",
+      el("h3", swatch(signal), labelOf(signal), muted(number(count))),
+      el("p.muted", meaning),
+      el("p", what_helps),
+    );
   return advice.length > 0 && card({ title: "What usually helps" }, el("ul.advice", advice.map(item)));
 }
 
@@ -85,13 +110,29 @@ export function rankings(summary) {
   const filter = (label, changes) => el("a", { href: changed(changes), "data-key": `worst ${label}` }, name(label));
   return el(
     "div.columns",
-    ranking("Workers held up most", summary.worst_workers.map(({ machine, worker, count }) => [filter(`@${machine}/${worker}`, { machine, worker }), count]), "Nobody was held up."),
-    ranking("Roles held up most", summary.worst_roles.map(({ role, count }) => [filter(role, { role }), count]), "No worker with a role was held up."),
-    ranking("Most contended leases in the vault", summary.contended_leases.map(({ resource, refusals }) => [el("code", resource), refusals]), "No lease was refused."),
+    ranking(
+      "Workers held up most",
+      summary.worst_workers.map(({ machine, worker, count }) => [
+        filter(`@${machine}/${worker}`, { machine, worker }),
+        count,
+      ]),
+      "Nobody was held up.",
+    ),
+    ranking(
+      "Roles held up most",
+      summary.worst_roles.map(({ role, count }) => [filter(role, { role }), count]),
+      "No worker with a role was held up.",
+    ),
+    ranking(
+      "Most contended leases in the vault",
+      summary.contended_leases.map(({ resource, refusals }) => [el("code", resource), refusals]),
+      "No lease was refused.",
+    ),
   );
 }
 
 function ranking(title, pairs, ifEmpty) {
-  const item = ([label, count]) => el("li", el("span", label), el("strong", number(count)), el("i.meter", { "--share": count / pairs[0][1] }));
+  const item = ([label, count]) =>
+    el("li", el("span", label), el("strong", number(count)), el("i.meter", { "--share": count / pairs[0][1] }));
   return card({ title }, pairs.length ? el("ul.ranking", pairs.map(item)) : el("p.muted", ifEmpty));
 }

@@ -52,5 +52,9 @@ export function sum(counts) {
 /** One bar in a colour for each signal. `share` is its length, from 0 to 1. */
 export function stack(counts, share) {
   const parts = [...counts].sort(([a], [b]) => colourOf(a).localeCompare(colourOf(b)));
-  return el("span.stacked", { "--share": share }, parts.map(([signal, count]) => el("i", { "--count": count, "--colour": colourOf(signal) })));
+  return el(
+    "span.stacked",
+    { "--share": share },
+    parts.map(([signal, count]) => el("i", { "--count": count, "--colour": colourOf(signal) })),
+  );
 }

@@ -17,11 +17,19 @@ import { chosenHours, filters, toolbar, windowQuery } from "./window.js";
 export function frictionView({ root, vault, signal }) {
   const [controls, body] = [el("div.toolbar", toolbar(vault)), el("div.stack")];
   const read = (rest, query) => get(inVault(vault, rest), query, signal);
-  const during = (start, hours) => ({ ...filters(), from: new Date(start).toISOString(), to: new Date(start + hours * HOUR).toISOString() });
+  const during = (start, hours) => ({
+    ...filters(),
+    from: new Date(start).toISOString(),
+    to: new Date(start + hours * HOUR).toISOString(),
+  });
 
   async function draw() {
     const query = windowQuery();
-    const [summary, table, roster] = await Promise.all([read("friction/summary", query), read("friction", query), read("workers")]);
+    const [summary, table, roster] = await Promise.all([
+      read("friction/summary", query),
+      read("friction", query),
+      read("workers"),
+    ]);
     if (!roster.machines.length && !table.rows.length) return el("div.card", noMachines(vault));
     // Only the machines that the filter lets through can leave a gap.
     const machines = roster.machines.filter(({ machine }) => query.machine?.split(",").includes(machine) ?? true);
@@ -50,7 +58,10 @@ export function frictionView({ root, vault, signal }) {
       summary.total > 0 && [
         el(
           "div.columns",
-          card({ title: "Signals by kind", aside: size > 1 ? `${size} hours a bar` : "1 hour a bar", wide: true }, stackedBars(hours, Object.keys(table.totals))),
+          card(
+            { title: "Signals by kind", aside: size > 1 ? `${size} hours a bar` : "1 hour a bar", wide: true },
+            stackedBars(hours, Object.keys(table.totals)),
+          ),
           unusualCard(summary),
         ),
         adviceCard(summary),
@@ -70,8 +81,20 @@ export function frictionView({ root, vault, signal }) {
 
 function nothingCounted(hours) {
   if (hours.every((hour) => hour.unknown)) {
-    return el("div.card", empty("Nothing has been reported for this window", "Each connector counts friction and reports it by itself. To check one, run this on its machine:", "hive doctor"));
+    return el(
+      "div.card",
+      empty(
+        "Nothing has been reported for this window",
+        "Each connector counts friction and reports it by itself. To check one, run this on its machine:",
+        "hive doctor",
+      ),
+    );
   }
-  const title = hours.some((hour) => hour.unknown) ? "No friction in the hours that were reported" : "No friction in this window";
-  return el("div.card", empty(title, "Refused claims, merge conflicts and the like appear here. Try a longer window, or fewer filters."));
+  const title = hours.some((hour) => hour.unknown)
+    ? "No friction in the hours that were reported"
+    : "No friction in this window";
+  return el(
+    "div.card",
+    empty(title, "Refused claims, merge conflicts and the like appear here. Try a longer window, or fewer filters."),
+  );
 }

@@ -6,7 +6,12 @@ import { ZONE } from "../lib/format.js";
 import { field, muted } from "../lib/parts.js";
 import { changed, current } from "../lib/route.js";
 
-const PRESETS = [["24h", "24 hours"], ["7d", "7 days"], ["30d", "30 days"], ["90d", "90 days"]];
+const PRESETS = [
+  ["24h", "24 hours"],
+  ["7d", "7 days"],
+  ["30d", "30 days"],
+  ["90d", "90 days"],
+];
 const FILTERS = ["signal", "machine", "worker", "role"];
 const NO_WINDOW = { since: "", from: "", to: "", at: "", hours: "" };
 
@@ -39,9 +44,19 @@ export function toPeriod({ start, length = 1 }) {
 export function toolbar(vault) {
   const query = windowQuery();
   const preset = ([since, label]) =>
-    el("a", { href: changed({ ...NO_WINDOW, since }), "data-key": since, "aria-current": query.since === since && "true" }, label);
+    el(
+      "a",
+      { href: changed({ ...NO_WINDOW, since }), "data-key": since, "aria-current": query.since === since && "true" },
+      label,
+    );
   const chip = ([name, value]) =>
-    el("a.chip", { href: changed({ [name]: "" }), "aria-label": `Remove the filter ${name}: ${value}` }, muted(name), value, muted("×"));
+    el(
+      "a.chip",
+      { href: changed({ [name]: "" }), "aria-label": `Remove the filter ${name}: ${value}` },
+      muted(name),
+      value,
+      muted("×"),
+    );
   const csv = address(inVault(vault, "friction"), { ...query, group_by: "machine,worker,role,signal", format: "csv" });
   return [
     el("nav.segments", { "aria-label": "Window" }, PRESETS.map(preset)),
@@ -64,12 +79,23 @@ function datesForm(query) {
   const details = el(
     "details.popover",
     el("summary.button", { "data-key": "dates", "aria-current": Boolean(query.from) && "true" }, "Dates"),
-    el("form.card.stack.tight", { onsubmit }, field("First day", first), field("Last day", last), el("button.primary", "Show")),
+    el(
+      "form.card.stack.tight",
+      { onsubmit },
+      field("First day", first),
+      field("Last day", last),
+      el("button.primary", "Show"),
+    ),
   );
   return details;
 }
 
 function dateInput(time) {
   const local = time && new Date(time - new Date(time).getTimezoneOffset() * 60_000);
-  return el("input", { type: "date", required: true, max: "9999-12-31", value: local ? local.toISOString().slice(0, 10) : undefined });
+  return el("input", {
+    type: "date",
+    required: true,
+    max: "9999-12-31",
+    value: local ? local.toISOString().slice(0, 10) : undefined,
+  });
 }

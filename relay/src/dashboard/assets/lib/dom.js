@@ -44,7 +44,10 @@ export function fill(parent, ...children) {
   const focused = focusedKey && byKey(focusedKey);
   // What has not changed stays in place, and so does a selection in it.
   const current = [...parent.childNodes];
-  arrange(parent, [...fresh.childNodes].map((node, index) => (node.isEqualNode(current[index]) ? current[index] : node)));
+  arrange(
+    parent,
+    [...fresh.childNodes].map((node, index) => (node.isEqualNode(current[index]) ? current[index] : node)),
+  );
   if (focused && focused.isConnected) focused.focus({ preventScroll: true });
 }
 

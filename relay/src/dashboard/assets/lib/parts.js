@@ -18,14 +18,31 @@ export function card({ title, aside, wide }, ...children) {
 export function table(headings, rows) {
   return el(
     "table",
-    el("thead", el("tr", headings.map((heading) => el("th", { scope: "col" }, heading)))),
-    el("tbody", rows.map((row) => el("tr", row.map((cell, index) => el("td", { "data-label": headings[index] }, el("div", cell)))))),
+    el(
+      "thead",
+      el(
+        "tr",
+        headings.map((heading) => el("th", { scope: "col" }, heading)),
+      ),
+    ),
+    el(
+      "tbody",
+      rows.map((row) =>
+        el(
+          "tr",
+          row.map((cell, index) => el("td", { "data-label": headings[index] }, el("div", cell))),
+        ),
+      ),
+    ),
   );
 }
 
 /** Pairs of label and value. Those without a value are left out. */
 export function facts(pairs) {
-  return el("dl.facts", pairs.map(([label, value]) => value && [el("dt", label), el("dd", value)]));
+  return el(
+    "dl.facts",
+    pairs.map(([label, value]) => value && [el("dt", label), el("dd", value)]),
+  );
 }
 
 export function empty(title, advice, command) {
@@ -56,7 +73,11 @@ export function field(label, control) {
 
 /** `choices` are pairs of value and label. */
 export function select(attributes, choices, chosen) {
-  return el("select", attributes, choices.map(([value, label]) => el("option", { value, selected: value === chosen }, label)));
+  return el(
+    "select",
+    attributes,
+    choices.map(([value, label]) => el("option", { value, selected: value === chosen }, label)),
+  );
 }
 
 export function disclosure(key, label, ...children) {

@@ -36,7 +36,9 @@ export function composer(vault, session, firstRecipient) {
     // Trying the same message again keeps its key, so a lost answer cannot store it twice.
     const content = JSON.stringify([message, worker.value]);
     if (unconfirmed?.content !== content) unconfirmed = { content, key: newKey() };
-    const { results: [result] } = await post({ ...message, key: unconfirmed.key });
+    const {
+      results: [result],
+    } = await post({ ...message, key: unconfirmed.key });
     if (result.error) throw new Problem(result.error);
     unconfirmed = undefined;
     if (text.value === message.body) text.value = "";
@@ -86,7 +88,10 @@ export function composer(vault, session, firstRecipient) {
         ...live.filter(({ role }) => role).map(({ role }) => `@*/${role}`),
         ...machines.map(({ machine }) => `@${machine}`),
       ]);
-      fill(recipients, [...addresses].map((value) => el("option", { value })));
+      fill(
+        recipients,
+        [...addresses].map((value) => el("option", { value })),
+      );
     },
   };
 }

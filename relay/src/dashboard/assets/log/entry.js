@@ -30,7 +30,8 @@ export function entryArticle(vault, entry, onReply) {
       el(
         "div.actions",
         onReply && el("button.link", { onclick: () => onReply(entry) }, "Reply"),
-        entry.kind === "run" && el("a", { href: toVault(vault, "runs", { run: entry.data?.run ?? entry.id }) }, "Open the run"),
+        entry.kind === "run" &&
+          el("a", { href: toVault(vault, "runs", { run: entry.data?.run ?? entry.id }) }, "Open the run"),
         el("details", { ontoggle }, el("summary", "Details"), details),
       ),
     ),
@@ -40,7 +41,8 @@ export function entryArticle(vault, entry, onReply) {
 function labels({ kind, data, category, priority, privacy }) {
   const subject = [data?.step, data?.name].find((text) => typeof text === "string");
   return [
-    kind !== "message" && badge(subject ? `${kind}: ${subject.slice(0, 128)}` : kind, kind === "notice" ? "warn" : "info"),
+    kind !== "message" &&
+      badge(subject ? `${kind}: ${subject.slice(0, 128)}` : kind, kind === "notice" ? "warn" : "info"),
     category && badge(category),
     priority in PRIORITY_TONES && badge(priority, PRIORITY_TONES[priority]),
     privacy === "private" && badge("private"),

@@ -76,7 +76,11 @@ export class Feed {
 
   /** Returns the next cursor. */
   #accept(page, afresh) {
-    if (afresh) [this.entries, this.#floor] = [[], Math.max(Math.min(page.head - PAGE, (page.entries[0]?.seq ?? Infinity) - 1), 0)];
+    if (afresh)
+      [this.entries, this.#floor] = [
+        [],
+        Math.max(Math.min(page.head - PAGE, (page.entries[0]?.seq ?? Infinity) - 1), 0),
+      ];
     this.entries.push(...page.entries);
     const dropped = this.entries.splice(0, this.entries.length - this.#capacity);
     this.#floor = dropped.at(-1)?.seq ?? this.#floor;

@@ -41,7 +41,10 @@ export function threadList(vault, onReply) {
       };
       const parent = parentOf(first);
       const above = parent && keep(`parent ${parent}`, () => earlierParent(vault, parent));
-      arrange(card, [above, article(first), shown.length < replies.length && unfold, ...shown.map(article)].filter(Boolean));
+      arrange(
+        card,
+        [above, article(first), shown.length < replies.length && unfold, ...shown.map(article)].filter(Boolean),
+      );
       return card;
     }
 

@@ -17,8 +17,17 @@ export function logView({ root, vault, session, signal }) {
   const form = session.rights === "read_only" ? undefined : composer(vault, session, recipient);
   const [choices, notice, outcome] = [el("div.row"), el("div"), el("div")];
   const list = threadList(vault, form?.replyTo);
-  const search = el("input", { type: "search", "aria-label": "Search", placeholder: "Search text, workers and roles", oninput: filterBy("q") });
-  const more = el("button", { hidden: true, onclick: () => attempt(more, outcome, showEarlier) }, "Show earlier entries");
+  const search = el("input", {
+    type: "search",
+    "aria-label": "Search",
+    placeholder: "Search text, workers and roles",
+    oninput: filterBy("q"),
+  });
+  const more = el(
+    "button",
+    { hidden: true, onclick: () => attempt(more, outcome, showEarlier) },
+    "Show earlier entries",
+  );
   const feed = new Feed(vault, signal, draw);
   let mostThreads = THREADS_PER_PAGE;
   let threadsHeldBack = false;
@@ -37,7 +46,9 @@ export function logView({ root, vault, session, signal }) {
   }
 
   function choice(field, label, query) {
-    const values = [...new Set([...feed.entries.map((entry) => entry[field]), query.get(field)])].filter(Boolean).sort();
+    const values = [...new Set([...feed.entries.map((entry) => entry[field]), query.get(field)])]
+      .filter(Boolean)
+      .sort();
     const attributes = { "aria-label": label, "data-key": field, onchange: filterBy(field) };
     return select(attributes, [["", `Any ${field}`], ...values.map((value) => [value, value])], query.get(field) ?? "");
   }
@@ -73,6 +84,14 @@ export function logView({ root, vault, session, signal }) {
 
 function nothing(feed) {
   return feed.entries.length
-    ? empty("Nothing matches", [`Filters cover the ${counted(feed.entries.length, "entry", "entries")} loaded. `, el("a", { href: changed({ q: "", kind: "", machine: "" }) }, "Clear them"), "."])
-    : empty("The log is empty", "Entries appear here as workers send them. From a linked checkout, try:", 'hive send "Hello from this machine"');
+    ? empty("Nothing matches", [
+        `Filters cover the ${counted(feed.entries.length, "entry", "entries")} loaded. `,
+        el("a", { href: changed({ q: "", kind: "", machine: "" }) }, "Clear them"),
+        ".",
+      ])
+    : empty(
+        "The log is empty",
+        "Entries appear here as workers send them. From a linked checkout, try:",
+        'hive send "Hello from this machine"',
+      );
 }

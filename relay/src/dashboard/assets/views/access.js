@@ -7,10 +7,18 @@ import { keepDrawn } from "../lib/live.js";
 import { attempt, badge, card, confirmed, empty, field, name, select, table } from "../lib/parts.js";
 import { toVault } from "../lib/route.js";
 
-const LIFETIMES = [["3600", "1 hour"], ["86400", "24 hours"], ["604800", "7 days"]];
+const LIFETIMES = [
+  ["3600", "1 hour"],
+  ["86400", "24 hours"],
+  ["604800", "7 days"],
+];
 
 export function accessView({ root, signal }) {
-  const [lists, outcome, vaultNames] = [el("div.stack"), el("div", { role: "status" }), el("datalist", { id: "vault-names" })];
+  const [lists, outcome, vaultNames] = [
+    el("div.stack"),
+    el("div", { role: "status" }),
+    el("datalist", { id: "vault-names" }),
+  ];
   const read = (path) => get(path, {}, signal);
 
   function revoker(path, what, consequence) {
@@ -24,21 +32,37 @@ export function accessView({ root, signal }) {
 
   const machineRow = (machine) => [
     el("div.row", name(`@${machine.name}`), machine.ephemeral_seconds && badge("ephemeral")),
-    el("div.row", machine.vaults.map((vault) => el("a", { href: toVault(vault, "workers") }, vault))),
+    el(
+      "div.row",
+      machine.vaults.map((vault) => el("a", { href: toVault(vault, "workers") }, vault)),
+    ),
     when(machine.enrolled_at),
     when(machine.last_seen_at),
-    revoker(`v1/admin/machines/${machine.name}`, machine.name, "It loses every vault at once, and needs a new invite to return. Its entries stay in the log."),
+    revoker(
+      `v1/admin/machines/${machine.name}`,
+      machine.name,
+      "It loses every vault at once, and needs a new invite to return. Its entries stay in the log.",
+    ),
   ];
   const inviteRow = (invite) => [
     invite.vault,
     invite.uses_left,
     when(invite.expires_at),
-    revoker(`v1/admin/invites/${invite.id}`, `the invite to ${invite.vault}`, "Machines that have already used it stay."),
+    revoker(
+      `v1/admin/invites/${invite.id}`,
+      `the invite to ${invite.vault}`,
+      "Machines that have already used it stay.",
+    ),
   ];
 
   const refresh = keepDrawn(lists, signal, async () => {
-    const [{ machines }, { invites }, { vaults }] = await Promise.all(["v1/admin/machines", "v1/admin/invites", "v1/vaults"].map(read));
-    fill(vaultNames, vaults.map((vault) => el("option", { value: vault.name })));
+    const [{ machines }, { invites }, { vaults }] = await Promise.all(
+      ["v1/admin/machines", "v1/admin/invites", "v1/vaults"].map(read),
+    );
+    fill(
+      vaultNames,
+      vaults.map((vault) => el("option", { value: vault.name })),
+    );
     return [
       card(
         { title: "Machines" },
@@ -46,14 +70,20 @@ export function accessView({ root, signal }) {
           ? table(["Machine", "Vaults", "Enrolled", "Last heard", "Actions"], machines.map(machineRow))
           : empty("No machine has enrolled", "Create an invite above, and paste its command in a checkout."),
       ),
-      invites.length > 0 && card({ title: "Open invites" }, table(["Vault", "Uses left", "Expires", "Actions"], invites.map(inviteRow))),
+      invites.length > 0 &&
+        card({ title: "Open invites" }, table(["Vault", "Uses left", "Expires", "Actions"], invites.map(inviteRow))),
     ];
   });
   root.append(inviteCard(refresh), vaultNames, outcome, lists);
 }
 
 function inviteCard(onCreated) {
-  const vault = el("input", { required: true, list: "vault-names", placeholder: "New or existing", autocapitalize: "none" });
+  const vault = el("input", {
+    required: true,
+    list: "vault-names",
+    placeholder: "New or existing",
+    autocapitalize: "none",
+  });
   const uses = el("input", { type: "number", required: true, min: 1, max: 10_000, value: 1 });
   const lifetime = select({}, LIFETIMES, "86400");
   const [button, outcome] = [el("button.primary", "Create invite"), el("div", { role: "status" })];
@@ -69,7 +99,14 @@ function inviteCard(onCreated) {
   }
   return card(
     { title: "Invite a machine" },
-    el("form.fields", { onsubmit }, field("Vault", vault), field("Machines", uses), field("Expires in", lifetime), button),
+    el(
+      "form.fields",
+      { onsubmit },
+      field("Vault", vault),
+      field("Machines", uses),
+      field("Expires in", lifetime),
+      button,
+    ),
     outcome,
   );
 }
@@ -79,12 +116,20 @@ function issued(invite) {
   async function copy({ currentTarget: button }) {
     getSelection().selectAllChildren(command);
     // Browsers offer the clipboard only over https and on localhost.
-    const copied = await navigator.clipboard?.writeText(invite.command).then(() => true, () => false);
+    const copied = await navigator.clipboard?.writeText(invite.command).then(
+      () => true,
+      () => false,
+    );
     button.textContent = copied ? "Copied" : "Selected";
   }
   return el(
     "div.issued",
-    el("p", "Paste this in a checkout on the new machine. It is shown only now, and expires ", when(invite.expires_at), "."),
+    el(
+      "p",
+      "Paste this in a checkout on the new machine. It is shown only now, and expires ",
+      when(invite.expires_at),
+      ".",
+    ),
     el("div.command", command, el("button", { onclick: copy }, "Copy")),
   );
 }

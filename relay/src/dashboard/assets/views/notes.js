@@ -10,16 +10,25 @@ const TONES = { blocker: "bad", decision: "info", discovery: "plain", progress: 
 const ORDER = Object.keys(TONES);
 
 export function notesView({ root, vault, signal }) {
-  keepDrawn(root, signal, async () => {
-    const notes = (await allNotes(vault, signal)).filter((note) => !note.removed || note.conflicts.length);
-    notes.sort((a, b) => ORDER.indexOf(a.type) - ORDER.indexOf(b.type) || a.name.localeCompare(b.name));
-    return card(
-      { title: "Notes" },
-      notes.length
-        ? el("ul.items", notes.map(noteItem))
-        : empty("No notes yet", "A note keeps a decision or a blocker where every worker finds it:", 'hive note set plan "Refunds ship first"'),
-    );
-  }, 10_000);
+  keepDrawn(
+    root,
+    signal,
+    async () => {
+      const notes = (await allNotes(vault, signal)).filter((note) => !note.removed || note.conflicts.length);
+      notes.sort((a, b) => ORDER.indexOf(a.type) - ORDER.indexOf(b.type) || a.name.localeCompare(b.name));
+      return card(
+        { title: "Notes" },
+        notes.length
+          ? el("ul.items", notes.map(noteItem))
+          : empty(
+              "No notes yet",
+              "A note keeps a decision or a blocker where every worker finds it:",
+              'hive note set plan "Refunds ship first"',
+            ),
+      );
+    },
+    10_000,
+  );
 }
 
 async function allNotes(vault, signal) {
@@ -37,9 +46,16 @@ function noteItem(note) {
   const conflicts = note.conflicts.map((edit) => el("blockquote", byline(edit), text(edit)));
   return el(
     "li",
-    el("div.row", el("h3", note.name), badge(note.type, TONES[note.type]), muted(`version ${note.version}`), byline(note)),
+    el(
+      "div.row",
+      el("h3", note.name),
+      badge(note.type, TONES[note.type]),
+      muted(`version ${note.version}`),
+      byline(note),
+    ),
     text(note),
-    conflicts.length > 0 && disclosure(`${note.name} conflicts`, badge(counted(conflicts.length, "conflicting edit"), "warn"), conflicts),
+    conflicts.length > 0 &&
+      disclosure(`${note.name} conflicts`, badge(counted(conflicts.length, "conflicting edit"), "warn"), conflicts),
   );
 }
 

@@ -20,7 +20,9 @@ const commit = (id) => el("code", { title: id }, id.slice(0, 12));
 export function runsView({ root, vault, signal }) {
   const read = (rest) => get(inVault(vault, rest), {}, signal);
   const id = current().query.get("run");
-  keepDrawn(root, signal, async () => (id ? runPage(vault, await read(`runs/${encodeURIComponent(id)}`)) : runList(vault, await read("runs"))));
+  keepDrawn(root, signal, async () =>
+    id ? runPage(vault, await read(`runs/${encodeURIComponent(id)}`)) : runList(vault, await read("runs")),
+  );
 }
 
 function runList(vault, { runs }) {
@@ -35,7 +37,11 @@ function runList(vault, { runs }) {
     { title: "Runs" },
     runs.length
       ? table(["Task", "Phase", "Candidates", "Winner", "Opened"], runs.map(row))
-      : empty("No runs yet", "A run gives one task to several workers, has their changes reviewed and checked, and picks one:", "hive run --help"),
+      : empty(
+          "No runs yet",
+          "A run gives one task to several workers, has their changes reviewed and checked, and picks one:",
+          "hive run --help",
+        ),
   );
 }
 
@@ -53,17 +59,32 @@ function runPage(vault, run) {
     el("div", el("a", { href: toVault(vault, "runs"), "data-key": "all runs" }, "← All runs")),
     el(
       "div.columns",
-      el("div.stack.wide", card({ title: "Task", aside: state(run.phase) }, prose(run.id, run.task)), run.verdict && verdictCard(run)),
+      el(
+        "div.stack.wide",
+        card({ title: "Task", aside: state(run.phase) }, prose(run.id, run.task)),
+        run.verdict && verdictCard(run),
+      ),
       card({ title: "Terms" }, facts(terms)),
     ),
-    el("div.cards.full", run.candidates.map((candidate) => candidateCard(candidate, run.verdict?.winner))),
+    el(
+      "div.cards.full",
+      run.candidates.map((candidate) => candidateCard(candidate, run.verdict?.winner)),
+    ),
   ];
 }
 
 function verdictCard({ verdict: { winner, placings }, applications }) {
-  const placing = ({ candidate, reason }) => el("li", el("p", name(candidate), " ", candidate === winner?.candidate && badge("winner", "good"), " ", muted(reason)));
-  const applied = ({ by, at, merge }) => el("li", el("p", "Applied as ", commit(merge), " by ", name(by), ", ", when(at)));
-  return card({ title: "Verdict", aside: !winner && "No candidate was both approved and passing" }, el("ul.items", placings.map(placing), applications.map(applied)));
+  const placing = ({ candidate, reason }) =>
+    el(
+      "li",
+      el("p", name(candidate), " ", candidate === winner?.candidate && badge("winner", "good"), " ", muted(reason)),
+    );
+  const applied = ({ by, at, merge }) =>
+    el("li", el("p", "Applied as ", commit(merge), " by ", name(by), ", ", when(at)));
+  return card(
+    { title: "Verdict", aside: !winner && "No candidate was both approved and passing" },
+    el("ul.items", placings.map(placing), applications.map(applied)),
+  );
 }
 
 function candidateCard({ implementer, standing, submissions }, winner) {

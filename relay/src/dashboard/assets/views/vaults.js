@@ -31,7 +31,11 @@ export function vaultsView({ root, session, signal }) {
 
 function noVaults(session) {
   return session.rights === "admin"
-    ? empty("No vaults yet", ["A vault begins with an invite. ", el("a", { href: "#/access" }, "Create the first one"), "."])
+    ? empty("No vaults yet", [
+        "A vault begins with an invite. ",
+        el("a", { href: "#/access" }, "Create the first one"),
+        ".",
+      ])
     : empty("This machine is in no vault", "Ask the relay’s operator for an invite, then run:", "hive join URL CODE");
 }
 
@@ -51,7 +55,11 @@ async function vaultCard(vault, signal) {
 
 async function week(vault, signal) {
   const read = (rest, query) => get(inVault(vault.name, rest), query, signal);
-  const [summary, table, roster] = await Promise.all([read("friction/summary", WINDOW), read("friction", WINDOW), read("workers")]);
+  const [summary, table, roster] = await Promise.all([
+    read("friction/summary", WINDOW),
+    read("friction", WINDOW),
+    read("workers"),
+  ]);
   const [unusual] = summary.unusual_hours;
   const silent = roster.machines.filter(isSilent).length;
   const rate = summary.signals_per_agent_hour;

@@ -17,24 +17,41 @@ export function workView({ root, vault, signal }) {
         { title: "Leases" },
         leases.length
           ? table(["Resource", "Holder", "Role", "Ends"], leases.map(leaseRow))
-          : empty("Nothing is leased", "A lease keeps other workers off a path while one edits it:", "hive lease acquire src/billing"),
+          : empty(
+              "Nothing is leased",
+              "A lease keeps other workers off a path while one edits it:",
+              "hive lease acquire src/billing",
+            ),
       ),
       card(
         { title: "Handoffs" },
         handoffs.length
           ? el("ul.items", handoffs.map(handoffItem))
-          : empty("No handoffs", "A handoff passes work, and its leases, to exactly one other worker:", "hive handoff offer --help"),
+          : empty(
+              "No handoffs",
+              "A handoff passes work, and its leases, to exactly one other worker:",
+              "hive handoff offer --help",
+            ),
       ),
     ];
   });
 }
 
 function leaseRow(lease) {
-  return [el("code", lease.resource), name(`@${lease.machine}/${lease.worker}`), lease.role && badge(lease.role), when(lease.expires_at)];
+  return [
+    el("code", lease.resource),
+    name(`@${lease.machine}/${lease.worker}`),
+    lease.role && badge(lease.role),
+    when(lease.expires_at),
+  ];
 }
 
 function handoffItem(handoff) {
-  const terms = [["branch", handoff.branch], ["commit", handoff.commit], ...handoff.leases.map((path) => ["lease", path])];
+  const terms = [
+    ["branch", handoff.branch],
+    ["commit", handoff.commit],
+    ...handoff.leases.map((path) => ["lease", path]),
+  ];
   return el(
     "li",
     el(
@@ -44,9 +61,15 @@ function handoffItem(handoff) {
       muted("to"),
       name(handoff.to),
       handoff.answered_by && [muted("answered by"), name(handoff.answered_by)],
-      el("span.muted.last", handoff.state === "offered" ? ["expires ", when(handoff.deadline)] : ["offered ", when(handoff.offered_at)]),
+      el(
+        "span.muted.last",
+        handoff.state === "offered" ? ["expires ", when(handoff.deadline)] : ["offered ", when(handoff.offered_at)],
+      ),
     ),
     prose(handoff.id, handoff.summary),
-    el("div.row", terms.map(([label, value]) => value && muted(`${label} `, el("code", value)))),
+    el(
+      "div.row",
+      terms.map(([label, value]) => value && muted(`${label} `, el("code", value))),
+    ),
   );
 }

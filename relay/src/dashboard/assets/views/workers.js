@@ -13,26 +13,39 @@ export function isSilent(member) {
 }
 
 export function noMachines(vault) {
-  return empty("No machine has joined", "Create an invite, and paste it in a checkout:", `hive-relay invite --vault ${vault}`);
+  return empty(
+    "No machine has joined",
+    "Create an invite, and paste it in a checkout:",
+    `hive-relay invite --vault ${vault}`,
+  );
 }
 
 export function workersView({ root, vault, session, signal }) {
   keepDrawn(root, signal, async () => {
     const { machines, workers } = await get(inVault(vault, "workers"), {}, signal);
     const live = workers.filter((worker) => worker.live);
-    const rows = [...live, ...workers.filter((worker) => !worker.live)].map((worker) => workerRow(vault, session, worker));
+    const rows = [...live, ...workers.filter((worker) => !worker.live)].map((worker) =>
+      workerRow(vault, session, worker),
+    );
     return [
       card(
         { title: "Machines" },
         machines.length
-          ? table(["Machine", "State", "Lag", "Working", "Last heard"], machines.map((member) => machineRow(member, live)))
+          ? table(
+              ["Machine", "State", "Lag", "Working", "Last heard"],
+              machines.map((member) => machineRow(member, live)),
+            )
           : noMachines(vault),
       ),
       card(
         { title: "Workers", aside: `${live.length} working` },
         rows.length
           ? table(["Worker", "Role", "Doing", "Branch", "Last active", "Actions"], rows)
-          : empty("Nobody is working here", "An agent appears once it uses Hive in a linked checkout. To connect one:", "hive setup claude-code"),
+          : empty(
+              "Nobody is working here",
+              "An agent appears once it uses Hive in a linked checkout. To connect one:",
+              "hive setup claude-code",
+            ),
       ),
     ];
   });
@@ -51,7 +64,11 @@ function machineRow(member, live) {
 function workerRow(vault, session, worker) {
   const address = `@${worker.machine}/${worker.worker}`;
   const link = (label, tab, query) =>
-    el("a", { href: toVault(vault, tab, query), "data-key": `${label} ${address}`, "aria-label": `${label}: ${address}` }, label);
+    el(
+      "a",
+      { href: toVault(vault, tab, query), "data-key": `${label} ${address}`, "aria-label": `${label}: ${address}` },
+      label,
+    );
   return [
     el("div.row", name(address), !worker.live && badge("Gone")),
     worker.role && badge(worker.role),
