@@ -59,6 +59,11 @@ def test_the_address(visit):
     shows_as_text(visit(f"log?kind={markup('kind')}&q={markup('q')}&to={markup('to')}"), "kind")
 
 
+def test_a_link_cannot_put_a_path_in_place_of_a_vaults_name(relay, browse):
+    page = browse(relay.cli("dashboard") + r"#/vaults/..\invites#/log")
+    expect(page.get_by_role("heading")).to_have_text("Not found")
+
+
 def test_controls_and_direction_marks_are_written_out(machine, visit):
     machine.send("w", "a\0b\x1b[2Jc\u202egpj.exe")
     expect(visit("log").locator(".prose")).to_have_text(r"a\u{0}b\u{1b}[2Jc\u{202e}gpj.exe")

@@ -28,7 +28,7 @@ export function address(path, query = {}) {
 }
 
 export function inVault(vault, rest) {
-  return `v1/vaults/${encodeURIComponent(vault)}/${rest}`;
+  return `v1/vaults/${vault}/${rest}`;
 }
 
 export async function call(method, path, { query, body, signal } = {}) {

@@ -1,9 +1,13 @@
 // The page's state lives in the address: #/vaults/VAULT/TAB?QUERY.
 
+// A vault's name goes into the paths of requests, so a link must not be able to put anything else there.
+const VAULT_NAME = /^[a-z0-9][a-z0-9_-]*$/;
+
 export function current() {
   const [path, ...query] = location.hash.slice(1).split("?");
   const [section = "vaults", vault, tab = "friction"] = path.split("/").filter(Boolean);
-  return { section, vault, tab, query: new URLSearchParams(query.join("?")) };
+  const place = vault && !VAULT_NAME.test(vault) ? { section: "nowhere" } : { section, vault, tab };
+  return { ...place, query: new URLSearchParams(query.join("?")) };
 }
 
 export function toVault(vault, tab = "friction", query = {}) {

@@ -62,7 +62,8 @@ export class Feed {
     for (let after = start; after < floor; ) {
       const page = await this.#read({ after });
       earlier.push(...page.entries.filter((entry) => entry.seq <= floor));
-      after = page.next;
+      // A restore can leave the log shorter than it was.
+      after = page.next < page.head ? page.next : floor;
     }
     if (floor !== this.#floor) return;
     this.entries.unshift(...earlier);
