@@ -1,25 +1,82 @@
 //! `hive friction`.
 
-use anyhow::Result;
-use clap::Args;
-use hive_protocol::insight::Summary;
-
-use super::context::Context;
-use crate::{
-    client::{PATIENTLY, in_vault},
-    report,
+use anyhow::{Result, ensure};
+use chrono::{DateTime, Utc};
+use clap::{Args, ValueEnum};
+use hive_protocol::{
+    friction::{self, FrictionQuery},
+    terminal,
+    time::parse_time,
 };
+use reqwest::Method;
+
+use super::context::{Context, print};
+use crate::{
+    client::{Client, PATIENTLY, in_vault},
+    report::Report,
+};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    /// Figures, sparklines and what to try
+    Text,
+    /// A report for a retrospective
+    Markdown,
+    /// A row for each hour, worker and signal
+    Csv,
+}
 
 #[derive(Args)]
 pub struct Options {
-    /// How far back to look
-    #[arg(long, default_value = "24h", value_name = "DURATION")]
-    since: String,
+    /// How far back to look [default: 24h]
+    #[arg(long, value_name = "DURATION", conflicts_with = "from")]
+    since: Option<String>,
+    /// Start at this time or UTC date instead
+    #[arg(long, value_parser = parse_time, value_name = "TIME")]
+    from: Option<DateTime<Utc>>,
+    /// End before this time or UTC date [default: now]
+    #[arg(long, value_parser = parse_time, value_name = "TIME")]
+    to: Option<DateTime<Utc>>,
+    /// Only these signals, with commas between
+    #[arg(long)]
+    signal: Option<String>,
+    /// Only these workers
+    #[arg(long)]
+    worker: Option<String>,
+    /// Only workers with these roles
+    #[arg(long)]
+    role: Option<String>,
+    /// Only these machines
+    #[arg(long)]
+    machine: Option<String>,
+    /// What to print
+    #[arg(long, default_value = "text")]
+    format: Format,
 }
 
 pub async fn run(context: &Context, options: Options) -> Result<()> {
+    let Options { since, from, to, signal, worker, role, machine, format } = options;
+    ensure!(!context.json || format == Format::Text, "give --json or --format, not both");
+    let query = FrictionQuery { since, from, to, signal, worker, role, machine, ..FrictionQuery::default() };
     let (station, scope) = context.scope()?;
-    let (client, path) = (station.client()?, in_vault(&scope.vault, "friction/summary"));
-    let summary: Summary = client.within(PATIENTLY, client.get(&path, &[("since", options.since)])).await?;
-    context.show(&summary, report::short(&summary))
+    let client = station.client()?;
+    if format == Format::Csv {
+        return print_csv(client, &in_vault(&scope.vault, "friction"), query).await;
+    }
+    let report = Report::fetch(client, &scope.vault, &query).await?;
+    let text = match format {
+        Format::Markdown => report.markdown(),
+        _ => report.text(|table, origin| context.fenced(table, origin)),
+    };
+    context.show(&report.summary, text)
+}
+
+async fn print_csv(client: &Client, path: &str, query: FrictionQuery) -> Result<()> {
+    let group_by = Some("machine,worker,role,signal".into());
+    let query = FrictionQuery { group_by, format: Some(friction::Format::Csv), ..query };
+    let download = async {
+        let response = client.send(Method::GET, path, |request| request.query(&query)).await?;
+        response.text().await.map_err(|_| client.transport.unreachable("the answer was cut short"))
+    };
+    print(terminal::harmless(&client.within(PATIENTLY, download).await?).trim_end())
 }

@@ -1,15 +1,55 @@
-//! Friction for people and agents to read.
+//! Friction for people and agents to read. Times are in UTC, so that a report means the same wherever it is pasted.
 
-use hive_protocol::{insight::Summary, terminal::table, time::stamp};
+mod markdown;
+mod text;
+mod timeline;
+mod words;
 
-/// A few lines, for an agent.
-pub fn short(summary: &Summary) -> String {
-    let window = format!("{} signals from {} to {}.", summary.figures.total, stamp(summary.from), stamp(summary.to));
-    format!(
-        "{window}\n{}",
-        table(
-            ["SIGNAL", "COUNT"],
-            summary.figures.totals.iter().map(|(signal, count)| [signal.clone(), count.to_string()])
-        )
-    )
+use anyhow::Result;
+use chrono::Utc;
+use hive_protocol::{
+    friction::{FrictionQuery, FrictionTable},
+    insight::Summary,
+    names::VaultName,
+    presence::Roster,
+};
+
+pub use self::text::short;
+use self::timeline::Timeline;
+use crate::client::{Client, PATIENTLY, in_vault};
+
+pub struct Report {
+    vault: VaultName,
+    /// As in `role coder`.
+    filters: Vec<String>,
+    pub summary: Summary,
+    timeline: Timeline,
+}
+
+impl Report {
+    pub async fn fetch(client: &Client, vault: &VaultName, query: &FrictionQuery) -> Result<Self> {
+        let summary: Summary =
+            client.within(PATIENTLY, client.get(&in_vault(vault, "friction/summary"), query)).await?;
+        let table: FrictionTable = client.within(PATIENTLY, client.get(&in_vault(vault, "friction"), query)).await?;
+        let Roster { mut machines, .. } = client.ask(vault, "workers").await?;
+        if let Some(wanted) = &query.machine {
+            machines.retain(|member| wanted.split(',').any(|name| name.trim() == member.machine.as_str()));
+        }
+        let filters =
+            [("signal", &query.signal), ("worker", &query.worker), ("role", &query.role), ("machine", &query.machine)];
+        Ok(Self {
+            vault: vault.clone(),
+            filters: filters
+                .into_iter()
+                .filter_map(|(name, value)| Some(format!("{name} {}", value.as_ref()?)))
+                .collect(),
+            timeline: Timeline::of(&table, &summary.previous, &machines, Utc::now()),
+            summary,
+        })
+    }
+
+    /// The window, and the filters if there are any.
+    fn scope(&self) -> String {
+        std::iter::once(words::window(&self.summary)).chain(self.filters.iter().cloned()).collect::<Vec<_>>().join(", ")
+    }
 }

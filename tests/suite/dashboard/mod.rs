@@ -2,8 +2,10 @@
 
 mod exports;
 mod pages;
+mod reports;
 mod sessions;
 
+use chrono::{DateTime, Utc};
 use hive_tests::{Answer, Api, Machine, Relay};
 use reqwest::{Method, blocking::RequestBuilder};
 use serde_json::{Value, json};
@@ -34,6 +36,10 @@ impl Browser {
     fn post(&self, path: &str, body: Value) -> Answer {
         Answer::of(self.request(Method::POST, path).header("hive-dashboard", "1").json(&body))
     }
+}
+
+fn ends_at(session: Value) -> DateTime<Utc> {
+    session["expires_at"].as_str().unwrap().parse().unwrap()
 }
 
 fn machine_link(machine: &Machine) -> Value {

@@ -1,11 +1,11 @@
 //! Sign-in links and what their sessions may do.
 
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{TimeDelta, Utc};
 use hive_tests::{Answer, Relay, VAULT, until};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{Browser, admin_link, machine_link};
+use super::{Browser, admin_link, ends_at, machine_link};
 
 fn path(link: &Value) -> &str {
     link["path"].as_str().unwrap()
@@ -13,10 +13,6 @@ fn path(link: &Value) -> &str {
 
 fn message() -> Value {
     json!({"entries": [{"key": "k", "worker": "dashboard", "body": "hello"}]})
-}
-
-fn ends_at(session: Value) -> DateTime<Utc> {
-    session["expires_at"].as_str().unwrap().parse().unwrap()
 }
 
 #[test]

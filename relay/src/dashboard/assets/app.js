@@ -54,7 +54,7 @@ function showSignIn() {
       "div.gate",
       el("img", { src: "icon.svg", alt: "", width: 44, height: 44 }),
       el("h1", title),
-      el("p", "Each of these commands prints a link that signs you in."),
+      el("p", "Either command prints a one-time link."),
       el("dl", el("dt", "On a workstation"), el("dd", el("code", "hive dashboard"))),
       el("dl", el("dt", "On the relay, as an admin"), el("dd", el("code", "hive-relay dashboard"))),
     ),
