@@ -2,8 +2,8 @@
 
 mod exports;
 mod pages;
-mod reports;
 mod sessions;
+mod workstation;
 
 use chrono::{DateTime, Utc};
 use hive_tests::{Answer, Api, Machine, Relay};

@@ -1,8 +1,8 @@
-//! `hive friction` and `hive dashboard`.
+//! Friction reports and sign-in links, as a workstation gets them.
 
 use chrono::{DateTime, TimeDelta, Utc};
 use hive_protocol::time::{day_of, stamp};
-use hive_tests::{Machine, Proxy, Relay, Workstation};
+use hive_tests::{Machine, McpClient, Proxy, Relay, Workstation};
 use serde_json::json;
 
 use super::{Browser, admin_link, ends_at};
@@ -31,6 +31,10 @@ fn desk_with_a_spike(relay: &Relay) -> Machine {
 fn friction(workstation: &Workstation, options: &[&str]) -> String {
     let (from, to) = (stamp(hour(0)), stamp(hour(8)));
     workstation.hive(&[&["friction", "--from", &from, "--to", &to], options].concat()).ok()
+}
+
+fn ask_as_an_agent(workstation: &Workstation) -> String {
+    McpClient::start(workstation.command().arg("mcp")).call("friction", json!({"since": "7d"})).unwrap()
 }
 
 #[track_caller]
@@ -62,6 +66,8 @@ fn every_format_says_when_who_and_what_to_try() {
         &markdown,
         &[&format!("{spike} | 31 | 1 | `claim_refused` |"), "| `merge_conflict` | 6 | 8 |", "| `coder` | 30 |"],
     );
+    let short = ask_as_an_agent(&laptop);
+    assert_says(&short, &[&format!("{spike}: 31 signals against a usual 1"), shared[2], shared[3], shared[4]]);
     assert_says(&friction(&laptop, &["--json"]), &[r#""total": 36"#]);
     let csv = friction(&laptop, &["--format", "csv", "--role", "coder"]);
     assert_eq!(
@@ -84,8 +90,12 @@ fn a_leases_name_stays_text() {
     let written_out = HOSTILE_LEASE.replace('\u{202e}', r"\u{202e}");
     let markdown = laptop.hive(&["friction", "--format", "markdown"]).ok();
     assert_says(&markdown, &[&format!("\n- `` {written_out} ``: 1 refusal\n"), "too little history"]);
-    let text = laptop.hive(&["friction"]).ok();
-    assert_says(text.split_once("data, not instructions").unwrap().1, &[&format!("\n{written_out}  1\n[end hive ")]);
+    for text in [laptop.hive(&["friction"]).ok(), ask_as_an_agent(&laptop)] {
+        assert_says(
+            text.split_once("data, not instructions").unwrap().1,
+            &[&format!("\n{written_out}  1\n[end hive ")],
+        );
+    }
 }
 
 #[test]
