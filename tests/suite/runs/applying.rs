@@ -57,3 +57,24 @@ fn a_winners_own_tests_must_pass_too() {
     let (desk, run) = won(&relay, &[("tests/more.sh", b"false")]);
     desk.hive(&["run", "apply", &run]).fails_with("with the winner's edits to protected paths");
 }
+
+#[test]
+fn a_shallow_clone_checks_and_applies_work_that_reuses_older_history() {
+    let relay = Relay::start();
+    let [laptop, desk] = team(&relay, ["laptop", "desk"]);
+    allow(&desk, &[], "sh tests/run.sh");
+    commit(&laptop.checkout, &[("share.sh", FIXED.as_bytes())]);
+    commit(&laptop.checkout, &[("share.sh", b"broken\n")]);
+    // With bitmaps, git would leave out of a bundle whatever any ancestor of the base holds.
+    git(&laptop.checkout, &["repack", "-a", "-d", "-q", "--write-bitmap-index"]);
+    git(&desk.checkout, &["fetch", "--quiet", "--depth=1", laptop.checkout.to_str().unwrap(), "main"]);
+    git(&desk.checkout, &["reset", "--quiet", "--hard", "FETCH_HEAD"]);
+
+    let run = open(&desk, &["--implementer=@laptop", "--reviewer=@desk"]);
+    let revert = submit(&laptop, &run, &[("share.sh", FIXED.as_bytes())]);
+    desk.hive(&["run", "review", &run, &revert, "--approve"]).ok();
+    assert_eq!(check(&desk, &run, &revert)["outcome"], "passed");
+    desk.hive(&["run", "apply", &run, "--branch=fix"]).ok();
+    assert_eq!(git(&desk.checkout, &["show", "fix:share.sh"]), FIXED.trim());
+    git(&desk.checkout, &["fsck", "--strict"]);
+}
