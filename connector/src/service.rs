@@ -1,27 +1,34 @@
 //! Installs the connector as a systemd user unit or a launchd agent.
 
-use std::path::Path;
+use std::{fs, path::Path};
 
 use anyhow::{Context, Result};
+use etcetera::BaseStrategy;
 use service_manager::{
     RestartPolicy, ServiceInstallCtx, ServiceLabel, ServiceLevel, ServiceManager, ServiceStartCtx, ServiceStopCtx,
     ServiceUninstallCtx,
 };
 use sha2::{Digest, Sha256};
 
-use crate::{daemon::control, home::Home};
+use crate::{
+    daemon::control,
+    home::{Home, replace_file},
+};
 
 const RESTART_SECONDS: u32 = 5;
 /// A service starts with none of the shell's environment.
-const CARRIED_VARIABLES: [&str; 9] = [
+const CARRIED_VARIABLES: [&str; 12] = [
     "PATH",
     "HTTPS_PROXY",
     "https_proxy",
     "HTTP_PROXY",
     "http_proxy",
+    "ALL_PROXY",
+    "all_proxy",
     "NO_PROXY",
     "no_proxy",
     "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
     "LEAN_CTX_DATA_DIR",
 ];
 
@@ -56,11 +63,15 @@ pub fn install(home: &Home) -> Result<String> {
     let mut environment: Vec<(String, String)> =
         CARRIED_VARIABLES.iter().filter_map(|name| Some((name.to_string(), std::env::var(name).ok()?))).collect();
     environment.push(("HIVE_HOME".into(), home.folder().to_string_lossy().into()));
+    // The library does not quote what it writes into a unit.
+    let contents = (!cfg!(target_os = "macos")).then(|| unit(&program, &environment));
+    if let Some(unit) = &contents {
+        write_private_unit(&label, unit)?;
+    }
     let installation = ServiceInstallCtx {
         label: label.clone(),
         args: vec!["connect".into()],
-        // The library does not quote what it writes into a unit.
-        contents: (!cfg!(target_os = "macos")).then(|| unit(&program, &environment)),
+        contents,
         program,
         username: None,
         working_directory: None,
@@ -87,6 +98,13 @@ pub fn uninstall(home: &Home) -> Result<String> {
         .uninstall(ServiceUninstallCtx { label: label.clone() })
         .with_context(|| format!("cannot remove the service {label}; it may not be installed"))?;
     Ok(label.to_string())
+}
+
+/// A proxy's URL can hold a password. The library would create the unit readable by all, but keeps an existing mode.
+fn write_private_unit(label: &ServiceLabel, unit: &str) -> Result<()> {
+    let folder = etcetera::choose_base_strategy()?.config_dir().join("systemd/user");
+    fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    replace_file(&folder.join(format!("{}.service", label.to_script_name())), unit.as_bytes())
 }
 
 fn unit(program: &Path, environment: &[(String, String)]) -> String {

@@ -101,12 +101,19 @@ pub fn main() -> ExitCode {
     }
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     telemetry::start_logs(cli.common.log_format, &cli.common.log);
+    let is_logging_json =
+        matches!((&cli.command, cli.common.log_format), (None | Some(Command::Serve(_)), LogFormat::Json));
     // One core is left to Postgres, which is usually on the same machine; contending with it slows both.
     let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get() - 1).max(1);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
     let outcome = runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run(cli)));
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
+        // A collector of JSON lines would drop plain text, and this is the line that matters most.
+        Err(error) if is_logging_json => {
+            tracing::error!("{error:#}");
+            ExitCode::FAILURE
+        }
         Err(error) => {
             eprintln!("hive-relay: {}", terminal::harmless(&format!("{error:#}")));
             ExitCode::FAILURE
