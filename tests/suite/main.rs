@@ -3,5 +3,6 @@
 mod connector;
 mod dashboard;
 mod leanctx;
+mod operating;
 mod relay;
 mod runs;
