@@ -1,7 +1,10 @@
 //! End-to-end tests. They share one binary so that they link once and share one Postgres.
 
 mod connector;
+mod coordination;
 mod dashboard;
+mod faults;
+mod hosts;
 mod leanctx;
 mod operating;
 mod relay;

@@ -4,4 +4,4 @@ mod enrolment;
 mod friction;
 mod log;
 mod private_postgres;
-mod reading;
+pub mod reading;

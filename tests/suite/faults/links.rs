@@ -1,0 +1,112 @@
+use std::process::Command;
+
+use hive_tests::{Fault, Proxy, Relay, Run, VAULT, Workstation, texts, until};
+use serde_json::json;
+
+#[test]
+fn a_502_page_and_a_reply_dropped_after_the_commit_are_retried_and_stored_once() {
+    let relay = Relay::start();
+    let (proxy, desk) = (Proxy::to(&[relay.address()]), relay.machine("desk"));
+    let laptop = Workstation::joined_via(&relay, &proxy.url, "laptop");
+    proxy.set(Fault::BadGateway);
+    laptop.hive(&["send", "one"]).ok();
+    assert!(!laptop.wait_for_problem("502").contains("<h1>"));
+
+    proxy.set(Fault::DropAppendReplies);
+    until("it is stored", || desk.log()[0].is_object());
+    let spoiled = proxy.spoiled();
+    laptop.hive(&["send", "two"]).ok();
+    until("more replies are lost", || proxy.spoiled() > spoiled + 1);
+    assert_eq!(laptop.json(&["status"])["queued"], 2);
+
+    proxy.set(Fault::None);
+    laptop.settle();
+    assert_eq!(texts(&desk.log(), "body"), ["one", "two"]);
+    until("the problems have cleared", || laptop.problems().is_empty());
+}
+
+#[test]
+fn a_link_that_goes_silent_is_noticed_and_caught_up() {
+    let relay = Relay::start();
+    let (proxy, laptop) = (Proxy::to(&[relay.address()]), relay.machine("laptop"));
+    let desk = Workstation::joined_via(&relay, &proxy.url, "desk");
+    crate::relay::reading::wait_for_open_reads(&relay, 1);
+    // Connections that were open stay dead without closing, as after a laptop's sleep.
+    proxy.set(Fault::Stall);
+    proxy.set(Fault::None);
+    laptop.say("while it slept");
+    assert_eq!(desk.receive("bob", 1), ["while it slept"]);
+    assert!(desk.connector_log().contains("gone silent"));
+}
+
+#[test]
+fn order_holds_across_a_rolling_restart_of_two_relays() {
+    let first = Relay::start();
+    let mut relays = [first.sibling(), first];
+    let proxy = Proxy::to(&[relays[0].address(), relays[1].address()]);
+    let [laptop, desk] = ["laptop", "desk"].map(|name| Workstation::joined_via(&relays[0], &proxy.url, name));
+    for round in 0..4 {
+        let bodies = [0, 1, 2].map(|n| format!("{round}.{n}"));
+        laptop.hive(&["send", &bodies[0]]).ok();
+        relays[round % 2].stop();
+        laptop.hive(&["send", &bodies[1]]).ok();
+        assert_eq!(desk.receive("bob", 2), bodies[..2], "one relay is enough");
+        relays[round % 2].resume();
+        laptop.hive(&["send", &bodies[2]]).ok();
+        assert_eq!(desk.receive("bob", 1), bodies[2..]);
+    }
+}
+
+#[test]
+fn a_cloned_machine_is_noticed_and_given_its_own_identity() {
+    let relay = Relay::start();
+    let (mut original, clone, observer) =
+        (Workstation::joined(&relay, "vm"), Workstation::new("copy"), relay.machine("observer"));
+    until("it has claimed its identity", || relay.sql("select count(claim_host) from machines") == ["1"]);
+    original.stop();
+    Command::new("cp").arg("-Rp").arg(&original.state).arg(&clone.state).run().ok();
+    original.resume();
+
+    assert!(clone.wait_for_problem("Another copy").contains("--new-identity"));
+    clone.hive(&["send", "--vault", VAULT, "from the clone"]).ok();
+    original.hive(&["send", "from the original"]).ok();
+    original.settle();
+    clone.hive(&["join", &relay.url, &relay.invite(VAULT, &[]), "--new-identity", "--name", "copy"]).ok();
+    clone.settle();
+    assert_eq!((texts(&observer.log(), "machine"), original.problems()), (vec!["vm".into(), "copy".into()], vec![]));
+}
+
+#[test]
+#[ignore = "needs faketime: .ci/faults runs this"]
+fn a_clock_that_is_three_hours_off_changes_neither_order_nor_expiry() {
+    let relay = Relay::start();
+    let observer = relay.machine("observer");
+    let library = Command::new("faketime").args(["-f", "+0", "printenv", "LD_PRELOAD"]).run().ok();
+    let [ahead, behind] = [("ahead", "+3h"), ("behind", "-3h")].map(|(name, offset)| {
+        let mut machine = Workstation::new(name);
+        let variables = [
+            ("LD_PRELOAD", library.trim()),
+            ("FAKETIME", offset),
+            ("FAKETIME_DONT_FAKE_MONOTONIC", "1"),
+            ("NO_FAKE_STAT", "1"),
+        ];
+        machine.env.extend(variables.map(|(name, value)| (name.into(), value.into())));
+        machine.hive(&["join", &relay.url, &relay.invite(VAULT, &[]), "--name", name]).ok();
+        machine
+    });
+    for (machine, body) in [(&ahead, "first"), (&behind, "second"), (&ahead, "third")] {
+        machine.hive(&["send", "--ttl", "10m", body]).ok();
+        machine.settle();
+    }
+    assert_eq!(texts(&observer.log(), "body"), ["first", "second", "third"]);
+    assert_eq!(ahead.receive("dev", 1), ["second"]);
+    assert_eq!(behind.receive("dev", 2), ["first", "third"]);
+    assert!(
+        ahead.hive(&["doctor"]).ok().contains("3h ahead of") && behind.hive(&["doctor"]).ok().contains("3h behind")
+    );
+
+    ahead.hive(&["inbox", "--wait", "1s"]).ok();
+    until("it is counted in the relay's hour", || {
+        observer.get(&observer.path("friction?since=1h&machine=ahead")).ok()["totals"] == json!({"wait_timeout": 1})
+    });
+}

@@ -1,0 +1,155 @@
+use std::{fs, io::Write, process::Command};
+
+use hive_tests::{Relay, Run, VAULT, Workstation, texts, until};
+
+#[test]
+fn a_state_file_of_garbage_is_set_aside_and_unread_entries_are_fetched_again() {
+    let relay = Relay::start();
+    let (laptop, mut desk) = (relay.machine("laptop"), Workstation::joined(&relay, "desk"));
+    let agent = desk.bus.register("agent", "coder", &desk.checkout);
+    laptop.say("read long ago");
+    agent.receive(1);
+    until("the place has been saved", || {
+        let saved = fs::read_to_string(desk.state.join("resume.json")).unwrap_or_default();
+        !saved.is_empty() && !saved.contains(laptop.log()[0]["stored_at"].as_str().unwrap())
+    });
+    laptop.say("unread");
+    desk.settle();
+    desk.stop();
+    fs::remove_file(desk.state.join("state.db-wal")).ok();
+    fs::write(desk.state.join("state.db"), "garbage ".repeat(1_000)).unwrap();
+
+    assert!(desk.hive(&["status"]).stderr.contains("was damaged"));
+    desk.resume();
+    desk.hive(&["send", "--to", "@laptop", "working again"]).ok();
+    desk.settle();
+    assert_eq!(
+        (texts(&desk.inbox("person"), "body"), agent.receive(1)),
+        (vec!["unread".into()], vec!["unread".into()])
+    );
+    assert!(
+        fs::read_dir(&desk.state).unwrap().any(|file| file
+            .unwrap()
+            .file_name()
+            .to_string_lossy()
+            .starts_with("damaged-"))
+    );
+}
+
+#[test]
+fn waiting_entries_are_rescued_from_a_partly_damaged_state_file() {
+    let relay = Relay::start();
+    let (observer, mut laptop) = (relay.machine("observer"), Workstation::joined(&relay, "laptop"));
+    laptop.stop();
+    ["one", "two"].iter().for_each(|body| drop(laptop.hive(&["send", body]).ok()));
+    let page: i64 = super::state(&laptop)
+        .query_row("select rootpage from sqlite_schema where name = 'workers'", [], |row| row.get(0))
+        .unwrap();
+    let mut bytes = fs::read(laptop.state.join("state.db")).unwrap();
+    bytes[(page as usize - 1) * 4_096..][..4_096].fill(0xff);
+    fs::write(laptop.state.join("state.db"), bytes).unwrap();
+
+    laptop.resume();
+    laptop.wait_for_problem("2 entries could be rescued");
+    laptop.settle();
+    assert_eq!(texts(&observer.log(), "body"), ["one", "two"]);
+}
+
+#[test]
+fn files_from_a_newer_hive_are_refused_and_left_unchanged() {
+    let relay = Relay::start();
+    let mut laptop = Workstation::joined(&relay, "laptop");
+    laptop.stop();
+    let refuses = |file: &str| {
+        let before = fs::read(laptop.state.join(file)).unwrap();
+        for command in [&["send", "x"][..], &["connect"], &["link", VAULT]] {
+            laptop.hive(command).fails_with("newer hive");
+        }
+        assert_eq!(fs::read(laptop.state.join(file)).unwrap(), before);
+    };
+    for (file, old, new) in [
+        ("config.toml", "format = 1", "format = 2\nfuture = true"),
+        ("credentials.json", "\"format\": 1", "\"format\": 2"),
+    ] {
+        let text = fs::read_to_string(laptop.state.join(file)).unwrap();
+        fs::write(laptop.state.join(file), text.replace(old, new)).unwrap();
+        refuses(file);
+        fs::write(laptop.state.join(file), text).unwrap();
+    }
+    super::state(&laptop).pragma_update(None, "user_version", 99).unwrap();
+    refuses("state.db");
+}
+
+#[test]
+fn settings_work_as_editors_save_them_or_the_message_names_the_cause() {
+    let relay = Relay::start();
+    let (observer, laptop) = (relay.machine("observer"), Workstation::joined(&relay, "laptop"));
+    let (config, credentials) = (laptop.state.join("config.toml"), laptop.state.join("credentials.json"));
+    let text = format!("# my note\noutbox_limit = 500\n{}", fs::read_to_string(&config).unwrap());
+    let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for (bytes, cause) in [
+        (utf16, "not UTF-8"),
+        (text.replace("share =", "shar =").into(), "unknown field `shar`"),
+        (text.replace("\"all\"", "all").into(), "line "),
+    ] {
+        fs::write(&config, bytes).unwrap();
+        laptop.hive(&["send", "x"]).fails_with(cause);
+    }
+
+    for (file, text) in [(&config, text), (&credentials, fs::read_to_string(&credentials).unwrap())] {
+        fs::write(file, format!("\u{feff}{}", text.replace('\n', "\r\n"))).unwrap();
+    }
+    laptop.hive(&["link", VAULT, "--share", "addressed"]).ok();
+    laptop.bus.register("agent", "coder", &laptop.checkout).post(Some("#payments"), "the connector carried on");
+    until("the entry has crossed", || texts(&observer.log(), "body") == ["the connector carried on"]);
+    assert!(fs::read_to_string(&config).unwrap().contains("# my note"));
+}
+
+#[test]
+fn a_checkout_that_moved_is_named_with_the_command_that_mends_it() {
+    let relay = Relay::start();
+    let mut laptop = Workstation::joined(&relay, "laptop");
+    let moved = laptop.home.join("moved");
+    fs::rename(std::mem::replace(&mut laptop.checkout, moved.clone()), &moved).unwrap();
+    laptop.hive(&["send", "x"]).fails_with("is gone");
+    laptop.hive(&["doctor"]).fails_with("hive link payments");
+
+    laptop.hive(&["link", VAULT]).ok();
+    laptop.bus.register("agent", "coder", &moved).post(None, "from the new place");
+    laptop.settle();
+    assert_eq!(
+        (texts(&relay.machine("observer").log(), "body"), laptop.problems()),
+        (vec!["from the new place".into()], vec![])
+    );
+}
+
+#[test]
+#[ignore = "needs root, to mount a small disk: .ci/faults runs this"]
+fn a_full_disk_refuses_clearly_leaves_the_bus_usable_and_recovers() {
+    struct Mount(std::path::PathBuf);
+    impl Drop for Mount {
+        fn drop(&mut self) {
+            Command::new("umount").arg("--lazy").arg(&self.0).run();
+        }
+    }
+    let (relay, disk) = (Relay::start(), hive_tests::scratch());
+    Command::new("mount").args(["-t", "tmpfs", "-o", "size=4m", "tmpfs"]).arg(disk.path()).run().ok();
+    let _mount = Mount(disk.path().into());
+    let (observer, mut laptop) = (relay.machine("observer"), Workstation::new("laptop"));
+    laptop.state = disk.path().join("hive");
+    laptop.hive(&["join", &relay.url, &relay.invite(VAULT, &[]), "--name", "laptop"]).ok();
+    let (agent, long) = (laptop.bus.register("agent", "coder", &laptop.checkout), "x".repeat(60_000));
+    laptop.settle();
+
+    let mut filler = fs::File::create(disk.path().join("filler")).unwrap();
+    while filler.write_all(&[0; 4_096]).is_ok() {}
+    laptop.hive(&["send", &long]).fails_with("may be full");
+    agent.post(None, &long);
+    observer.say("inbound");
+    let neighbour = laptop.bus.register("neighbour", "coder", &laptop.checkout);
+    assert_eq!(neighbour.read_bodies(), std::slice::from_ref(&long));
+
+    filler.set_len(0).unwrap();
+    assert_eq!(agent.receive(1), ["inbound"]);
+    until("the post has crossed", || texts(&observer.log(), "body") == ["inbound", &long]);
+}

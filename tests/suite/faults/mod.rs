@@ -1,0 +1,13 @@
+//! What happens when things break.
+
+mod access;
+mod links;
+mod local;
+mod overload;
+mod restore;
+mod seeded;
+
+/// A workstation's state, opened directly to damage it.
+fn state(workstation: &hive_tests::Workstation) -> rusqlite::Connection {
+    rusqlite::Connection::open(workstation.state.join("state.db")).unwrap()
+}
