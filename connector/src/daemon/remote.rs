@@ -77,7 +77,10 @@ async fn fetch(shared: &Shared, vault: &VaultName) {
             if changed {
                 shared.wake();
             }
-            pull::fetch_notes(station, vault, !is_connected).await?;
+            if pull::fetch_notes(station, vault, !is_connected).await? {
+                shared.wake();
+                Bell::News.ring(&station.home);
+            }
             if !is_connected {
                 station.store.write_lazily(|db| friction::report_recent_again(db, vault))?;
                 shared.wake();

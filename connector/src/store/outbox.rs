@@ -53,6 +53,13 @@ pub struct Posted {
     pub entry: NewEntry,
 }
 
+impl Posted {
+    /// Whether its sender is still waiting for the ruling, and so needs no notice of it.
+    pub fn is_awaited(&self) -> bool {
+        self.awaited_until.is_some_and(|until| now() < until)
+    }
+}
+
 const COLUMNS: &str = "vault, id, state, seq, posted_at, requeued_at, awaited_until, receipt_due, failure, entry";
 
 fn posted(row: &Row) -> Result<Posted> {

@@ -18,7 +18,9 @@ use crate::{
     notice,
     station::Station,
     store::{
-        Db, inbox, journal, notes, now, outbox, problems, recovery,
+        Db, inbox, journal, notes, now,
+        outbox::{self, Posted},
+        problems, recovery,
         routing::{self, Envelope, Reader},
         time,
         upkeep::MEMORY,
@@ -113,11 +115,11 @@ fn skip_pruned(db: &Db, vault: &VaultName, fetched_seq: u64, oldest: u64) -> Res
     vaults::reread(db, vault)
 }
 
-/// Brings the notes up to date if the log has shown a change, or if `regardless`.
-pub async fn fetch_notes(station: &Station, vault: &VaultName, regardless: bool) -> Result<()> {
+/// Brings the notes up to date if the log has shown a change, or if `regardless`. Returns whether it asked.
+pub async fn fetch_notes(station: &Station, vault: &VaultName, regardless: bool) -> Result<bool> {
     let mut progress = station.store.read(|db| vaults::progress(db, vault))?;
     if !regardless && progress.notes_seq.is_some_and(|seq| seq >= progress.notes_wanted_seq) {
-        return Ok(());
+        return Ok(false);
     }
     loop {
         let page: NotePage =
@@ -125,12 +127,32 @@ pub async fn fetch_notes(station: &Station, vault: &VaultName, regardless: bool)
         progress = station.store.write_lazily(|db| {
             let current = vaults::progress(db, vault)?;
             if (current.epoch, current.notes_seq) == (progress.epoch, progress.notes_seq) {
+                tell_of_conflicts(db, vault, &page)?;
                 notes::keep(db, vault, &page)?;
             }
             vaults::progress(db, vault)
         })?;
         if page.notes.is_empty() {
-            return Ok(());
+            return Ok(true);
         }
     }
+}
+
+/// Tells the authors of edits that were queued, and have turned out to be conflicts.
+fn tell_of_conflicts(db: &Db, vault: &VaultName, page: &NotePage) -> Result<()> {
+    for (note, conflict) in
+        page.notes.iter().flat_map(|note| note.conflicts.iter().map(move |conflict| (note, conflict)))
+    {
+        let Some(posted) = outbox::find(db, conflict.id)?.filter(|posted| posted.failure.is_none()) else { continue };
+        let failure = format!(
+            "{} changed the note {} first, so your edit is kept beside it as a conflict; get the note, merge the two, and set it again",
+            note.current.author, note.name
+        );
+        let posted = Posted { failure: Some(failure), ..posted };
+        outbox::update(db, &posted)?;
+        if !posted.is_awaited() {
+            notice::of_failure(db, &posted)?;
+        }
+    }
+    Ok(())
 }

@@ -143,5 +143,5 @@ fn settle(db: &Db, posted: Posted, result: AppendResult) -> Result<State> {
 fn refuse(db: &Db, posted: Posted, reason: String) -> Result<()> {
     let refused = Posted { state: State::Refused, receipt_due: None, failure: Some(reason), ..posted };
     outbox::update(db, &refused)?;
-    if refused.awaited_until.is_some_and(|until| now() < until) { Ok(()) } else { notice::of_failure(db, &refused) }
+    if refused.is_awaited() { Ok(()) } else { notice::of_failure(db, &refused) }
 }

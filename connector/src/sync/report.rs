@@ -14,6 +14,7 @@ use reqwest::Method;
 use crate::{
     checkout::Checkout,
     client::in_vault,
+    home::bell::Bell,
     notice, screening,
     station::Station,
     store::{
@@ -78,15 +79,22 @@ pub fn present(station: &Station, vault: &VaultName) -> Result<Vec<Present>> {
 pub async fn presence(station: &Station, vault: &VaultName, workers: Vec<Present>) -> Result<()> {
     let report = PresenceReport { workers, ttl_seconds: None };
     let receipt: PresenceReceipt = station.client()?.call(Method::PUT, &in_vault(vault, "workers"), &report).await?;
+    if receipt.renewed.is_empty() {
+        return Ok(());
+    }
     station.store.write(|db| {
         for id in &receipt.renewed {
             if let Some(worker) = workers::find(db, vault, id)? {
                 friction::count(db, &worker, REGISTRATION_RENEWED)?;
-                problems::event(db, &format!("presence:{vault}"), &format!("Presence in {vault} ran out while this machine was out of touch, and has been renewed. Leases may have run out too: see `hive lease list`."))?;
+                let text = "Your presence ran out while this machine was out of touch, and has been renewed. Check that your leases still hold.";
+                notice::tell(db, vault, Some(id), None, text.into())?;
             }
         }
         Ok(())
-    })
+    })?;
+    Bell::Work.ring(&station.home);
+    Bell::News.ring(&station.home);
+    Ok(())
 }
 
 pub async fn reads(station: &Station, vault: &VaultName) -> Result<()> {

@@ -1,0 +1,67 @@
+use hive_tests::{Fault, Proxy, Relay, Run, Workstation, texts, until};
+use serde_json::json;
+
+#[test]
+fn fifty_contenders_on_two_relays_for_overlapping_paths_give_one_winner() {
+    let first = Relay::start();
+    let answers = super::race([&first, &first.sibling()], |machine, n| {
+        let resource = ["src", "src/billing/", "./src/billing/refund.rs", "."][n % 4];
+        machine.post(&machine.path("leases/acquire"), json!({"resource": resource, "worker": format!("w{n}")}))
+    });
+    let (won, refused): (Vec<_>, Vec<_>) = answers.iter().partition(|answer| answer.status == 200);
+    assert_eq!(won.len(), 1);
+    refused.iter().for_each(|answer| assert_eq!(answer.problem(409, "lease_held")["held"], won[0].json()));
+
+    let summary = first.admin().get("/v1/vaults/payments/friction/summary").ok();
+    assert_eq!(summary["totals"], json!({"claim_refused": 49}));
+    assert_eq!(summary["contended_leases"], json!([{"resource": won[0].json()["resource"], "refusals": 49}]));
+}
+
+#[test]
+fn a_lease_is_refused_renewed_released_and_expires_with_rising_tokens() {
+    let relay = Relay::start();
+    let (laptop, desk) = (Workstation::joined(&relay, "laptop"), Workstation::joined(&relay, "desk"));
+    std::fs::create_dir_all(laptop.checkout.join("src/billing")).unwrap();
+    let first = laptop
+        .command()
+        .current_dir(laptop.checkout.join("src"))
+        .args(["lease", "acquire", "billing", "--as", "ann", "--json"])
+        .run()
+        .json();
+    assert_eq!(first["resource"], "src/billing");
+    laptop.hive(&["lease", "acquire", "../elsewhere"]).fails_with("outside the checkout");
+
+    for action in ["acquire", "renew", "release"] {
+        let refusal = desk.hive(&["lease", action, "src/billing/refund.rs", "--as", "ann"]);
+        assert!(
+            refusal.code == Some(3)
+                && refusal
+                    .stdout
+                    .contains(&format!("@laptop/ann until {}", &first["expires_at"].as_str().unwrap()[..19])),
+            "{refusal:?}"
+        );
+    }
+    desk.hive(&["lease", "acquire", "src/billing2"]).ok();
+    assert_eq!(laptop.json(&["lease", "renew", "src/billing", "--as", "ann", "--ttl", "1s"])["token"], first["token"]);
+
+    let totals = || desk.json(&["friction"])["totals"].take();
+    until("the expiry is counted", || totals() == json!({"claim_expired": 1, "claim_refused": 1}));
+    assert_eq!(laptop.hive(&["lease", "renew", "src/billing", "--as", "ann"]).code, Some(3));
+    assert!(desk.json(&["lease", "acquire", "src/billing"])["token"].as_u64() > first["token"].as_u64());
+    (0..2).for_each(|_| drop(desk.hive(&["lease", "release", "src/billing"]).ok()));
+    assert_eq!(texts(&laptop.json(&["lease", "list"])["leases"], "resource"), ["src/billing2"]);
+    relay.cli(&["revoke", "desk"]).ok();
+    assert_eq!(laptop.json(&["lease", "list"])["leases"], json!([]));
+}
+
+#[test]
+fn without_the_relay_the_answer_is_that_nobody_is_excluded() {
+    let relay = Relay::start();
+    let proxy = Proxy::to(&[relay.address()]);
+    let laptop = Workstation::joined_via(&relay, &proxy.url, "laptop");
+    for fault in [Fault::Cut, Fault::BadGateway, Fault::Stall] {
+        proxy.set(fault);
+        let answer = laptop.hive(&["lease", "acquire", "src"]);
+        assert!(answer.code == Some(4) && answer.stdout.contains("no other machine is excluded"), "{answer:?}");
+    }
+}

@@ -1,0 +1,66 @@
+use hive_tests::{Relay, Workstation, until};
+use serde_json::json;
+
+use super::Host;
+
+impl Host<'_> {
+    /// Runs the background hook to its end, and returns whether it woke the agent.
+    fn is_woken(&mut self) -> bool {
+        let (output, code) = self.shell(&format!("{} --wake 2>&1", self.hook_line("Stop", json!({}))));
+        assert!(code == 0 || (code == 2 && output.contains("hive inbox")), "{code} {output}");
+        code == 2
+    }
+}
+
+#[test]
+fn many_firings_make_one_wake_and_an_ignored_wake_loses_nothing() {
+    let relay = Relay::start();
+    let (laptop, desk) = (relay.machine("laptop"), Workstation::joined(&relay, "desk"));
+    let mut host = Host::start(&desk);
+    let waker = format!("{} --wake 2>/dev/null", host.hook_line("Stop", json!({})));
+    let (codes, address) = (desk.home.join("codes"), host.address());
+    let exits = || std::fs::read_to_string(&codes).unwrap_or_default().replace('\n', "");
+    let fire_eight = format!("{{ {waker}; echo $? >> {}; }} & ", codes.display()).repeat(8);
+
+    std::thread::scope(|scope| {
+        scope.spawn(|| host.shell(&format!("{fire_eight} wait")));
+        until("all but one have stood down", || exits() == "0000000");
+        laptop.say("a broadcast wakes nobody");
+        desk.settle();
+        desk.hive(&["flush"]).ok();
+        assert_eq!(exits(), "0000000");
+        laptop.append(json!([{"key": "k", "worker": "w", "body": "for you", "to": address}]));
+    });
+    assert_eq!(exits(), "00000002");
+
+    // The agent does nothing about it. No second wake is raised, and its next step shows the entry.
+    assert_eq!(host.shell(&waker.replace("\"$HIVE\"", "perl -e 'alarm 2; exec @ARGV' \"$HIVE\"")).1, 128 + 14);
+    assert!(host.hook("UserPromptSubmit", json!({"prompt": "carry on"})).unwrap().contains("for you"));
+}
+
+#[test]
+fn a_ring_of_three_agents_stops_being_woken_and_its_entries_still_arrive() {
+    let relay = Relay::start();
+    let (observer, machines) =
+        (relay.machine("observer"), ["a", "b", "c"].map(|name| Workstation::joined(&relay, name)));
+    let mut ring = machines.each_ref().map(Host::start);
+    let addresses = ring.each_ref().map(Host::address);
+    observer.append(json!([{"key": "k", "worker": "w", "body": "turn 0", "to": addresses[0]}]));
+
+    let mut turn = 0;
+    while ring[turn % 3].is_woken() {
+        assert!(ring[turn % 3].hook("PostToolUse", json!({})).unwrap().contains(&format!("turn {turn}\n")));
+        ring[turn % 3].shell(&format!(r#""$HIVE" send --to {} 'turn {}'"#, addresses[(turn + 1) % 3], turn + 1));
+        turn += 1;
+        assert!(turn <= 36, "the ring is still being woken");
+    }
+    assert_eq!(turn, 3 * 12);
+    assert!(!ring[0].is_woken() && ring[0].hook("Stop", json!({})).is_none());
+    until("the loop is counted", || {
+        observer.get(&observer.path("friction")).ok()["totals"] == json!({"reply_loop": 1})
+    });
+
+    assert!(ring[0].hook("UserPromptSubmit", json!({"prompt": "what happened?"})).unwrap().contains("turn 36"));
+    observer.append(json!([{"key": "again", "worker": "w", "body": "new work", "to": addresses[0]}]));
+    assert!(ring[0].is_woken(), "a person's prompt starts the count again");
+}
