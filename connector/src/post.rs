@@ -86,7 +86,13 @@ pub fn post(station: &Station, db: &Db, vault: &VaultName, mut entry: NewEntry, 
         // Only enough is kept to say which entry it was: the rest may be a secret, or huge.
         let NewEntry { key, worker, to, sent_at, .. } = posted.entry;
         posted.entry = NewEntry { to, sent_at, ..NewEntry::message(key, worker, "") };
-        let refused = Posted { state: State::Refused, receipt_due: None, failure: Some(fault.clone()), ..posted };
+        let refused = Posted {
+            state: State::Refused,
+            receipt_due: None,
+            awaited_until: None,
+            failure: Some(fault.clone()),
+            ..posted
+        };
         outbox::insert(db, &refused)?;
         if !origin.is_answered {
             notice::of_failure(db, &refused)?;
@@ -95,7 +101,8 @@ pub fn post(station: &Station, db: &Db, vault: &VaultName, mut entry: NewEntry, 
     }
     outbox::insert(db, &posted)?;
     // Other kinds mean nothing until the relay has ruled on them, so they arrive with the log.
-    if posted.entry.kind.as_str() == Kind::MESSAGE {
+    // So does a key that was used before, since only the relay knows whether it has lapsed.
+    if posted.entry.kind.as_str() == Kind::MESSAGE && (is_local || journal::position_of(db, id)?.is_none()) {
         show_neighbours(station, db, &posted, origin)?;
     }
     Ok(Outcome::Accepted(posted))

@@ -81,6 +81,7 @@ impl Session {
         let arrival = async {
             while !self.has_unread()? {
                 news.wait().await;
+                self.station.store.write_lazily(|db| workers::still_here(db, &self.worker))?;
             }
             Ok(())
         };

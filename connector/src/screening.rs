@@ -78,7 +78,8 @@ const SHAPES: [Shape; 17] = [
 /// What `text` seems to hold, such as "a GitHub token".
 pub fn credential_in(text: &[u8]) -> Option<&'static str> {
     static PATTERNS: LazyLock<RegexSet> = LazyLock::new(|| {
-        RegexSet::new(SHAPES.iter().map(|shape| format!("(?-u){}", shape.pattern)))
+        RegexSet::new(SHAPES.iter().map(|shape| // In JSON or a log, the `n` of an escaped line feed hides the start of the word after it.
+            format!("(?-u){}", shape.pattern.strip_prefix(r"\b").map_or(shape.pattern.into(), |rest| format!(r"(\b|\\[nrt]){rest}")))))
             .expect("a test compiles the patterns")
     });
     PATTERNS.matches(text).iter().next().map(|index| SHAPES[index].name)
@@ -108,7 +109,9 @@ mod tests {
     #[test]
     fn each_pattern_matches_its_sample() {
         for Shape { name, sample: (start, end), .. } in SHAPES {
-            assert_eq!(credential_in(format!("größe:\n{start}{end}\n").as_bytes()), Some(name));
+            for before in ["größe:\n", r"escaped:\n"] {
+                assert_eq!(credential_in(format!("{before}{start}{end}\n").as_bytes()), Some(name));
+            }
         }
     }
 

@@ -1,6 +1,6 @@
 //! How a machine gets an identity and tokens.
 
-use std::{fmt, str::FromStr};
+use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -95,9 +95,9 @@ pub struct Enrolment {
     /// The vault that the invite was for.
     pub vault: VaultName,
     pub relay_id: Uuid,
-    /// Entries of `vault` stored from this time on are for this machine. It lies in the past for a
-    /// machine that replaces one which had not fetched everything.
-    pub starts_at: DateTime<Utc>,
+    /// For each vault, the time from which its entries are for this machine. It lies in the past for
+    /// a machine that replaces one which had not fetched everything.
+    pub starts_at: BTreeMap<VaultName, DateTime<Utc>>,
 }
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]

@@ -25,6 +25,7 @@ pub type App = Arc<Relay>;
 
 pub struct Relay {
     pub id: Uuid,
+    pub started: Instant,
     pub pool: PgPool,
     pub settings: Settings,
     pub gate: Gate,

@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 use tracing_subscriber::EnvFilter;
 
-use super::context::Context;
+use super::context::{Context, warn};
 use crate::{
     client::PATIENTLY,
     daemon::{self, control},
@@ -18,7 +18,7 @@ use crate::{
     pidfile,
     station::Station,
     status::Status,
-    store::{Db, outbox, vaults},
+    store::{Db, journal, outbox, vaults},
     sync::{self, report},
 };
 
@@ -69,8 +69,17 @@ pub async fn token(context: &Context) -> Result<()> {
 }
 
 pub async fn flush(context: &Context, options: &Flush) -> Result<()> {
-    drain(&context.station()?, options.timeout).await?;
-    context.show(&json!({"queued": 0}), "Nothing is waiting to be sent.")
+    let station = context.station()?;
+    drain(&station, options.timeout).await?;
+    context.show(&json!({"queued": 0, "notices": warn_of_notices(&station)?}), "Nothing is waiting to be sent.")
+}
+
+/// A machine that is about to vanish will never read its inbox.
+pub fn warn_of_notices(station: &Station) -> Result<Vec<String>> {
+    let notices: Vec<String> =
+        station.store.read(journal::unread_notices)?.into_iter().map(|kept| kept.entry.sent.body).collect();
+    notices.iter().for_each(|notice| warn(notice));
+    Ok(notices)
 }
 
 /// Sends what is on the bus and in the outbox, then the counters and receipts.
@@ -109,7 +118,7 @@ pub async fn drain(station: &Station, patience: Duration) -> Result<()> {
     // The promise is about entries. Counters go along if the relay is there to take them.
     let left = patience.saturating_sub(started.elapsed()).clamp(STALLED, PATIENTLY);
     if let Err(error) = tokio::time::timeout(left, reports).await.context("the relay did not answer").flatten() {
-        super::context::warn(&format!("No entry is waiting, but the latest counters were not sent: {error:#}"));
+        warn(&format!("No entry is waiting, but the latest counters were not sent: {error:#}"));
     }
     Ok(())
 }

@@ -86,7 +86,16 @@ pub async fn join(context: &Context, options: Join) -> Result<()> {
     let ca_pem = ca_file
         .map(|file| read_text(&file)?.with_context(|| format!("{} does not exist", file.display())))
         .transpose()?;
-    let joining = Joining { url, code: code.parse()?, name, allow_http, ca_pem, new_identity, since: sharing.since };
+    let joining = Joining {
+        url,
+        code: code.parse()?,
+        name,
+        allow_http,
+        ca_pem,
+        new_identity,
+        since: sharing.since,
+        folder: context.folder(),
+    };
     let (station, vault) = enrol::join(&context.home, joining).await?;
 
     let (me, folder) = (&station.credentials, context.folder());
@@ -142,9 +151,10 @@ pub async fn leave(context: &Context, options: connection::Flush) -> Result<()> 
     {
         return Err(error.context("not left"));
     }
+    let notices = connection::warn_of_notices(&station)?;
     enrol::leave(&station).await?;
     context.show(
-        &json!({"left": station.credentials.name}),
+        &json!({"left": station.credentials.name, "notices": notices}),
         format!("{} has left, and its name is free.", station.credentials.name),
     )
 }

@@ -23,16 +23,24 @@ use crate::{
     store::{journal, vaults},
 };
 
-/// Moves the time from which the vault's entries are delivered here.
-pub(super) fn start_at(station: &mut Station, vault: &VaultName, start: DateTime<Utc>) -> Result<()> {
-    let before = station.credentials.vaults.insert(vault.clone(), start);
-    // A running connector would read with the old start, and move the cursor past what is wanted.
-    let goes_back = before.is_none_or(|before| start < before);
-    if goes_back {
-        control::stop(&station.home)?;
+/// Also delivers the vault's entries from `start` on.
+pub(super) fn reach_back(station: &mut Station, vault: &VaultName, start: DateTime<Utc>) -> Result<()> {
+    if station.credentials.vaults.get(vault).is_some_and(|before| *before <= start) {
+        return Ok(());
     }
+    // A running connector would read with the old start, and move the cursor past what is wanted.
+    control::stop(&station.home)?;
+    station.credentials.vaults.insert(vault.clone(), start);
     station.credentials.save(&station.home)?;
-    station.store.write(|db| if goes_back { vaults::reread(db, vault) } else { journal::skip_before(db, vault, start) })
+    station.store.write(|db| vaults::reread(db, vault))
+}
+
+/// Passes over the broadcasts that came between joining a vault and linking it.
+fn skip_to(station: &mut Station, vault: &VaultName, start: DateTime<Utc>) -> Result<()> {
+    control::stop(&station.home)?;
+    station.credentials.vaults.entry(vault.clone()).and_modify(|before| *before = start.max(*before));
+    station.credentials.save(&station.home)?;
+    station.store.write(|db| journal::skip_before(db, vault, start))
 }
 
 pub struct Linking {
@@ -89,16 +97,13 @@ pub async fn prepare_link(station: &mut Station, vault: &VaultName, since: Optio
             client.get::<Page>(&in_vault(vault, "entries"), &ReadQuery { last: Some(50), ..ReadQuery::default() }),
         )
         .await;
-    let start = match (newest, since) {
-        (Ok(page), Some(since)) => page.now - delta(since),
-        (Ok(page), None) => match page.entries.last() {
-            Some(entry) => entry.stored_at + TimeDelta::microseconds(1),
-            None if is_known => return Ok(()),
-            None => page.now,
-        },
+    let past = |page: &Page| page.entries.last().map(|entry| entry.stored_at + TimeDelta::microseconds(1));
+    match (newest, since) {
+        (Ok(page), Some(since)) => reach_back(station, vault, page.now - delta(since)),
+        (Ok(page), None) if !is_known => reach_back(station, vault, past(&page).unwrap_or(page.now)),
+        (Ok(page), None) => past(&page).map_or(Ok(()), |start| skip_to(station, vault, start)),
         // Offline, it goes on from where the machine has got to.
-        (Err(_), None) if is_known => return Ok(()),
-        (Err(failure), _) => return Err(failure.into()),
-    };
-    start_at(station, vault, start)
+        (Err(_), None) if is_known => Ok(()),
+        (Err(failure), _) => Err(failure.into()),
+    }
 }

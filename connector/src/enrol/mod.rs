@@ -1,8 +1,9 @@
 //! Joining a relay, and leaving it.
 
 pub mod link;
+mod succession;
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use hive_protocol::{
@@ -26,9 +27,8 @@ use crate::{
         config::Config,
         credentials::{self, Credentials, Endpoint},
     },
-    post::{self, Origin},
     station::Station,
-    store::{outbox, upkeep, vaults},
+    store::vaults,
 };
 
 /// Holds a new secret until the relay has answered, so that a lost answer does not cost the invite.
@@ -42,6 +42,8 @@ pub struct Joining {
     pub ca_pem: Option<String>,
     pub new_identity: bool,
     pub since: Option<Duration>,
+    /// Where the command was run.
+    pub folder: PathBuf,
 }
 
 pub async fn join(home: &Home, joining: Joining) -> Result<(Station, VaultName)> {
@@ -85,10 +87,8 @@ pub async fn join(home: &Home, joining: Joining) -> Result<(Station, VaultName)>
 
     let same_machine =
         existing.as_ref().filter(|old| old.machine_id == enrolment.machine_id && old.relay_id == relay_id);
-    let mut vaults = same_machine.map(|old| old.vaults.clone()).unwrap_or_default();
-    for vault in &enrolment.vaults {
-        vaults.entry(vault.clone()).or_insert(enrolment.starts_at);
-    }
+    let mut vaults = enrolment.starts_at.clone();
+    vaults.extend(same_machine.map(|old| old.vaults.clone()).unwrap_or_default());
     let credentials = Credentials {
         format: credentials::FORMAT,
         relay,
@@ -106,10 +106,10 @@ pub async fn join(home: &Home, joining: Joining) -> Result<(Station, VaultName)>
     std::fs::remove_file(home.path(UNCONFIRMED_SECRET)).ok();
     let mut station = Station::open(home, Purpose::Command)?;
     if same_machine.is_none() {
-        adopt_state(&station, existing.is_some_and(|old| old.name == credentials.name && old.relay_id == relay_id))?;
+        succession::take_over(&mut station, existing.as_ref(), &enrolment.vault, &joining.folder).await?;
     }
-    match joining.since {
-        Some(since) => link::start_at(&mut station, &enrolment.vault, enrolment.starts_at - delta(since))?,
+    match joining.since.zip(enrolment.starts_at.get(&enrolment.vault)) {
+        Some((since, start)) => link::reach_back(&mut station, &enrolment.vault, *start - delta(since))?,
         None => mark_place(&station, &enrolment.vault).await?,
     }
     Ok((station, enrolment.vault))
@@ -133,25 +133,6 @@ fn new_secret(home: &Home) -> Result<String> {
         .unwrap_or_else(|| format!("hive_secret_{}", hex::encode(rand::random::<[u8; 32]>())));
     home.write_json(UNCONFIRMED_SECRET, &secret)?;
     Ok(secret)
-}
-
-/// Entries that an earlier identity never sent go out under the new one.
-fn adopt_state(station: &Station, keeps_name: bool) -> Result<()> {
-    station.store.write(|db| {
-        upkeep::forget_identity(db, keeps_name)?;
-        for waiting in outbox::take_waiting(db)? {
-            let fault = (!station.credentials.vaults.contains_key(&waiting.vault))
-                .then(|| format!("this machine is no longer in {}", waiting.vault));
-            post::post(
-                station,
-                db,
-                &waiting.vault,
-                waiting.entry,
-                Origin { fault, is_resent: true, ..Origin::default() },
-            )?;
-        }
-        Ok(())
-    })
 }
 
 /// Takes a cursor at once, so that even a connector which starts much later learns what it has missed.

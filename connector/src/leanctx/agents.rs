@@ -8,6 +8,7 @@ use hive_protocol::names::WorkerId;
 
 use super::{registry::Registry, roots::Roots};
 use crate::{
+    home::config::Link,
     process,
     store::{
         DAY, Db, friction, inbox, now,
@@ -31,10 +32,10 @@ pub fn mirror(db: &Db, registry: &Registry, roots: &mut Roots) -> Result<Vec<Bus
     let mut mirrored = Vec::new();
     for agent in &registry.agents {
         let (id, root) = (WorkerId::nearest(&agent.agent_id), Path::new(&agent.project_root));
-        let Some(scope) = roots.scope_for(db, root, &id)? else { continue };
-        let (known, is_live) = (workers::find(db, &scope.vault, &id)?, agent.is_live());
+        let Some(Link { vault, .. }) = roots.link(db, &agent.project_root)? else { continue };
+        let (known, is_live) = (workers::find(db, vault, &id)?, agent.is_live());
         let sighting = Sighting {
-            vault: &scope.vault,
+            vault,
             id: &id,
             role: agent.declared_role().and_then(|role| role.parse().ok()),
             via: Via::Bus,
@@ -58,7 +59,7 @@ pub fn mirror(db: &Db, registry: &Registry, roots: &mut Roots) -> Result<Vec<Bus
             .then(|| process::host_of(agent.process().pid))
             .flatten()
             .map(|host| host.process);
-        let twin = hooked.iter().find(|hooked| hooked.vault == scope.vault && hooked.process == host);
+        let twin = hooked.iter().find(|hooked| hooked.vault == *vault && hooked.process == host);
         worker.twin = twin.map(|twin| twin.number);
         if let Some(twin) = worker.twin.filter(|_| recorded.twin.is_none()) {
             inbox::merge(db, worker.number, twin)?;

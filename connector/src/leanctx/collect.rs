@@ -1,7 +1,5 @@
 //! Copies what agents have posted on the bus into the outbox, before LeanCTX drops it.
 
-use std::path::Path;
-
 use anyhow::Result;
 use chrono::TimeDelta;
 use hive_protocol::{
@@ -14,13 +12,13 @@ use hive_protocol::{
 use super::{
     Install,
     registry::{KEY, Post, Registry},
-    roots::Roots,
+    roots::{self, Roots},
 };
 use crate::{
     home::config::{Link, Share},
     post::{self, Origin},
     station::Station,
-    store::{Db, upkeep},
+    store::{Db, problems, upkeep},
 };
 
 /// Hive's own deliveries, and those of LeanCTX's hosted service.
@@ -32,8 +30,18 @@ pub fn new_posts(station: &Station, db: &Db, registry: &Registry, install: &Inst
             continue;
         }
         let (Some(root), worker) = (&post.project_root, WorkerId::nearest(&post.from_agent)) else { continue };
-        let Some(link) = roots.scope_for(db, Path::new(root), &worker)?.and_then(|scope| scope.link) else { continue };
-        if !is_shared(post, &link) {
+        let Some(link) = roots.link(db, root)? else {
+            if roots::is_gone(root) && station.config.links.iter().any(|link| is_shared(post, link)) {
+                upkeep::collect(db, &post.id)?;
+                let message = format!(
+                    "Entries on LeanCTX's bus were posted in {root}, which was removed before Hive could tell whether it was linked. \
+                     They were not sent; send again any that matter."
+                );
+                problems::event(db, &format!("gone:{root}"), &message)?;
+            }
+            continue;
+        };
+        if !is_shared(post, link) {
             continue;
         }
         upkeep::collect(db, &post.id)?;

@@ -4,7 +4,6 @@ use std::{
     fs::File,
     io::{Read, Seek, SeekFrom},
     os::unix::fs::MetadataExt,
-    path::Path,
 };
 
 use anyhow::{Context, Result};
@@ -97,7 +96,6 @@ fn count(db: &Db, line: &Line, registry: Option<&Registry>, roots: &mut Roots) -
         .or(listed.map(|agent| agent.project_root.as_str()))
         .or_else(|| remembered.as_ref()?.root.as_deref()?.to_str());
     let root = root.unwrap_or_default();
-    let scope = roots.scope_for(db, Path::new(root), &worker)?;
-    let place = scope.as_ref().map_or(Place::Unlinked(root), |scope| Place::Vault(&scope.vault));
+    let place = roots.link(db, root)?.map_or(Place::Unlinked(root), |link| Place::Vault(&link.vault));
     friction::add(db, place, line.at.timestamp_millis(), &worker, role.as_ref(), line.signal.as_str(), 1)
 }

@@ -81,11 +81,7 @@ impl Adapter {
                     lock = registry::lock(&folder, LOCK_PATIENCE / 5)?;
                 }
                 let snapshot = Snapshot::read(&folder)?;
-                let registry = self
-                    .registry
-                    .take()
-                    .filter(|last| last.is_of(&snapshot))
-                    .map_or_else(|| Registry::parse(&snapshot), Ok)?;
+                let registry = self.registry.take().unwrap_or_default().follow(&snapshot)?;
                 let (changes, mut roots) = (db.changes(), Roots::new(station));
                 let readers = agents::mirror(db, &registry, &mut roots)?;
                 collect::new_posts(station, db, &registry, &self.install, &mut roots)?;

@@ -130,8 +130,18 @@ impl Snapshot {
 
 impl Registry {
     pub fn parse(snapshot: &Snapshot) -> Result<Self, Unusable> {
+        Self::default().follow(snapshot)
+    }
+
+    /// The registry in `snapshot`. Posts whose text has not changed are not parsed again.
+    pub fn follow(self, snapshot: &Snapshot) -> Result<Self, Unusable> {
+        if self.stamp == snapshot.stamp && self.source == snapshot.bytes {
+            return Ok(self);
+        }
         let Some(bytes) = &snapshot.bytes else { return Ok(Self::default()) };
-        let parse = || -> serde_json::Result<Self> {
+        let mut known: BTreeMap<Box<str>, Post> =
+            self.scratchpad.into_iter().map(|(post, raw)| (raw.into(), post)).collect();
+        let mut parse = || -> serde_json::Result<Self> {
             let mut fields: BTreeMap<String, Box<RawValue>> = serde_json::from_slice(bytes)?;
             let scratchpad = fields.remove("scratchpad");
             let posts: Vec<Box<RawValue>> = serde_json::from_str(scratchpad.as_ref().map_or("[]", |list| list.get()))?;
@@ -139,7 +149,7 @@ impl Registry {
                 agents: serde_json::from_str(fields.get("agents").map_or("null", |list| list.get()))?,
                 scratchpad: posts
                     .into_iter()
-                    .map(|raw| Ok((serde_json::from_str(raw.get())?, raw)))
+                    .map(|raw| Ok((known.remove(raw.get()).map_or_else(|| serde_json::from_str(raw.get()), Ok)?, raw)))
                     .collect::<serde_json::Result<_>>()?,
                 fields,
                 source: Some(bytes.clone()),
@@ -155,10 +165,6 @@ impl Registry {
                 format!("it does not parse, at line {}", error.line())
             },
         })
-    }
-
-    pub fn is_of(&self, snapshot: &Snapshot) -> bool {
-        self.stamp == snapshot.stamp && self.source == snapshot.bytes
     }
 
     pub fn stamp(&self) -> Option<Stamp> {

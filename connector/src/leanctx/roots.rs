@@ -1,21 +1,23 @@
 //! Says which link each of LeanCTX's roots falls under, asking the disk once for each.
 
-use std::{
-    collections::HashMap,
-    path::{Path, PathBuf},
-};
+use std::{collections::HashMap, path::Path};
 
 use anyhow::Result;
-use hive_protocol::names::WorkerId;
 
 use crate::{
-    station::{Scope, Station},
-    store::{Db, workers},
+    home::config::Link,
+    station::Station,
+    store::{Db, upkeep},
 };
 
 pub struct Roots<'a> {
     station: &'a Station,
-    known: HashMap<PathBuf, Option<Scope>>,
+    known: HashMap<String, Option<Link>>,
+}
+
+/// A link that was removed and made again is another link.
+fn identity(link: &Link) -> String {
+    format!("{} {} {}", link.vault, link.linked_at, link.path.display())
 }
 
 impl<'a> Roots<'a> {
@@ -23,21 +25,28 @@ impl<'a> Roots<'a> {
         Self { station, known: HashMap::new() }
     }
 
-    pub fn scope(&mut self, root: &Path) -> Option<Scope> {
-        self.known
-            .entry(root.into())
-            .or_insert_with(|| root.is_absolute().then(|| self.station.linked(root)).flatten())
-            .clone()
+    pub fn link(&mut self, db: &Db, root: &str) -> Result<Option<&Link>> {
+        if !self.known.contains_key(root) {
+            self.known.insert(root.into(), self.look_up(db, root)?);
+        }
+        Ok(self.known.get(root).and_then(Option::as_ref))
     }
 
-    /// As `scope`, also for a worktree that has been removed since `agent` was seen working in it.
-    pub fn scope_for(&mut self, db: &Db, root: &Path, agent: &WorkerId) -> Result<Option<Scope>> {
-        if let scope @ Some(_) = self.scope(root) {
-            return Ok(scope);
+    fn look_up(&self, db: &Db, root: &str) -> Result<Option<Link>> {
+        let folder = Path::new(root);
+        if !is_gone(root) {
+            let link = folder.is_absolute().then(|| self.station.linked(folder)?.link).flatten();
+            link.iter().try_for_each(|link| upkeep::remember_root(db, root, &identity(link)))?;
+            return Ok(link);
         }
-        let worker =
-            workers::latest(db, agent)?.filter(|worker| worker.root.as_deref() == Some(root) && !root.exists());
-        let link = worker.and_then(|worker| self.station.config.links.iter().find(|link| link.vault == worker.vault));
-        Ok(link.map(|link| Scope { vault: link.vault.clone(), link: Some(link.clone()), root: None }))
+        // A worktree that has been removed, or a checkout that has moved, keeps the link that it had.
+        let remembered = upkeep::link_of_root(db, root)?;
+        let mut links =
+            self.station.config.links.iter().filter(|link| self.station.credentials.vaults.contains_key(&link.vault));
+        Ok(links.find(|link| link.path == folder || remembered == Some(identity(link))).cloned())
     }
+}
+
+pub fn is_gone(root: &str) -> bool {
+    Path::new(root).is_absolute() && !Path::new(root).exists()
 }

@@ -136,6 +136,9 @@ create index receipts_unreported on receipts (vault) where not reported;
 -- Ids of the bus entries that have been dealt with.
 create table collected (id text primary key, at integer not null) without rowid;
 
+-- The link that each of the bus's roots fell under, for when the folder is gone.
+create table roots (root text primary key, link text not null, seen_at integer not null) without rowid;
+
 -- A row has a vault, or else the root (possibly empty) that could not be placed in one.
 -- The empty signal holds milliseconds of presence.
 create table friction (

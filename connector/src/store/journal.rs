@@ -111,13 +111,26 @@ pub fn after(db: &Db, vault: &VaultName, position: i64, limit: u32) -> Result<Ve
     )
 }
 
-/// Stops offering the relay's entries from before a new link's start.
+/// Forgets the unread broadcasts from before a new link's start, so that reaching back can fetch them again.
 pub fn skip_before(db: &Db, vault: &VaultName, start: DateTime<Utc>) -> Result<()> {
-    db.run(
-        "update entries set unclaimed = false where vault = ? and unclaimed and seq is not null and stored_at < ?",
-        (vault.as_str(), start.timestamp_micros()),
+    let sql = "delete from entries where vault = ? and unclaimed and seq is not null and stored_at < ?
+                   and coalesce(entry ->> 'to', '#') like '#%' and position not in (select position from pending)";
+    db.run(sql, (vault.as_str(), start.timestamp_micros())).map(drop)
+}
+
+/// Removes an entry that is about to be sent under another id, unless a worker here has still to read it.
+pub fn remove(db: &Db, id: Uuid) -> Result<()> {
+    let sql = "delete from entries where id = ? and not unclaimed and position not in (select position from pending)";
+    db.run(sql, [id.as_bytes()]).map(drop)
+}
+
+/// Notices that no worker has read.
+pub fn unread_notices(db: &Db) -> Result<Vec<Kept>> {
+    db.all(
+        &format!("{SELECT} where unclaimed and seq is null and entry ->> 'kind' = 'notice' order by position limit 50"),
+        [],
+        kept,
     )
-    .map(drop)
 }
 
 /// The relay's time from which a rebuilt state would have to read to miss nothing unread.

@@ -59,6 +59,8 @@ impl Store {
         let mut connection = Connection::open(&path)?;
         connection.busy_timeout(Duration::from_secs(20))?;
         connection.set_prepared_statement_cache_capacity(64);
+        // Otherwise SQLite compiles a statement again whenever a parameter that its plan looked at is bound anew.
+        connection.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         let version = version(&connection).with_context(|| format!("cannot read {}", path.display()))?;
         ensure!(
             version <= MIGRATIONS.len(),
@@ -69,7 +71,7 @@ impl Store {
             // SQLite does not wait for others when it changes its journal mode.
             let lock = home.lock_file("migration")?;
             lock.lock()?;
-            migrate(&mut connection)?;
+            migrate(&mut connection, home)?;
         }
         connection.execute_batch("pragma journal_size_limit = 8388608; pragma fullfsync = on")?;
         Ok(Self(Mutex::new(connection)))
@@ -110,12 +112,16 @@ fn version(connection: &Connection) -> Result<usize> {
     Ok(connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize)
 }
 
-fn migrate(connection: &mut Connection) -> Result<()> {
+fn migrate(connection: &mut Connection, home: &Home) -> Result<()> {
     connection.pragma_update(None, "journal_mode", "wal")?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    for (migration, number) in MIGRATIONS.iter().zip(1..).skip(version(&transaction)?) {
+    let applied = version(&transaction)?;
+    for (migration, number) in MIGRATIONS.iter().zip(1..).skip(applied) {
         transaction.execute_batch(migration)?;
         transaction.pragma_update(None, "user_version", number)?;
+    }
+    if applied == 0 {
+        recovery::resume(&Db(&transaction), home)?;
     }
     Ok(transaction.commit()?)
 }

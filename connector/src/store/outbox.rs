@@ -98,8 +98,16 @@ pub fn insert(db: &Db, posted: &Posted) -> Result<()> {
 
 /// Saves everything that can change after posting.
 pub fn update(db: &Db, posted: &Posted) -> Result<()> {
-    let values = (posted.state.name(), posted.seq, posted.receipt_due, &posted.failure, posted.id.as_bytes());
-    db.run("update outbox set state = ?, seq = ?, receipt_due = ?, failure = ? where id = ?", values).map(drop)
+    let values = (
+        posted.state.name(),
+        posted.seq,
+        posted.receipt_due,
+        posted.awaited_until,
+        &posted.failure,
+        posted.id.as_bytes(),
+    );
+    db.run("update outbox set state = ?, seq = ?, receipt_due = ?, awaited_until = ?, failure = ? where id = ?", values)
+        .map(drop)
 }
 
 pub fn find(db: &Db, id: Uuid) -> Result<Option<Posted>> {
@@ -149,7 +157,7 @@ pub fn next_batch(db: &Db, vault: &VaultName, most_entries: usize, most_bytes: u
 
 /// Queues again what a restored relay may have lost. Keeping their positions puts them before anything new.
 pub fn requeue_recent(db: &Db, vault: &VaultName) -> Result<usize> {
-    let sql = "update outbox set state = 'queued', requeued_at = ?2 where vault = ?1 and state in ('stored', 'parked') and (posted_at > ?3 or state = 'parked')";
+    let sql = "update outbox set state = 'queued', requeued_at = ?2, awaited_until = null where vault = ?1 and state in ('stored', 'parked') and (posted_at > ?3 or state = 'parked')";
     let requeued = db.run(sql, (vault.as_str(), now(), now() - HEALING_SPAN))?;
     db.run("update outbox set seq = null where vault = ? and seq is not null", [vault.as_str()])?;
     Ok(requeued)
@@ -186,15 +194,20 @@ pub fn of_kind_after(db: &Db, vault: &VaultName, kind: &str, seq: u64) -> Result
     db.all(&sql, (vault.as_str(), seq, kind), posted)
 }
 
-/// Empties the outbox, returning what was still waiting.
-pub fn take_waiting(db: &Db) -> Result<Vec<Posted>> {
-    let waiting = db.all(
+pub fn never_stored(db: &Db) -> Result<Vec<Posted>> {
+    db.all(
         &format!("select {COLUMNS} from outbox where state = 'queued' and requeued_at is null order by position"),
         [],
         posted,
-    )?;
-    db.run("delete from outbox", [])?;
-    Ok(waiting)
+    )
+}
+
+/// Refusals that their senders were waiting for, and did not stay to hear.
+pub fn unheard_refusals(db: &Db, vault: &VaultName) -> Result<Vec<Posted>> {
+    let sql = format!(
+        "select {COLUMNS} from outbox where failure is not null and state = 'refused' and vault = ? and awaited_until < ?"
+    );
+    db.all(&sql, (vault.as_str(), now() - 2_000), posted)
 }
 
 /// Adds what can still be read of another database's waiting entries.

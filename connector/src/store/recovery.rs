@@ -57,9 +57,6 @@ pub fn rebuild(home: &Home, damaged: Option<Stamp>) -> Result<String> {
     fs::rename(home.path(FILE), home.path(&aside))?;
     Store::open(home)?.write(|db| {
         let saved = Connection::open(home.path(&aside)).map_or(0, |old| outbox::salvage(db, &Db(&old)));
-        for (vault, point) in home.read_json::<ResumePoints>(RESUME_FILE).unwrap_or_default() {
-            db.set(&resume_setting(&vault), point.timestamp_micros())?;
-        }
         let message = format!(
             "The state file was damaged, so it was moved to {} and rebuilt. {} could be rescued from its outbox; any others that had not \
              been sent must be sent again. Unread entries are fetched again, and a few read ones may be shown twice.",
@@ -69,6 +66,15 @@ pub fn rebuild(home: &Home, damaged: Option<Stamp>) -> Result<String> {
         problems::event(db, "state", &message)?;
         Ok(message)
     })
+}
+
+/// Prepares a new state file to go on from where a lost one had got to.
+pub(super) fn resume(db: &Db, home: &Home) -> Result<()> {
+    let Some(points) = home.read_json::<ResumePoints>(RESUME_FILE) else { return Ok(()) };
+    points.iter().try_for_each(|(vault, point)| db.set(&resume_setting(vault), point.timestamp_micros()))?;
+    let message = "The state file was missing, so it was made again. Entries that had not been sent must be sent again. \
+                   Unread entries are fetched again, and a few read ones may be shown twice.";
+    problems::event(db, "state", message)
 }
 
 fn resume_setting(vault: &VaultName) -> String {

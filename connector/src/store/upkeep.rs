@@ -17,6 +17,7 @@ pub fn prune(db: &Db) -> Result<bool> {
         [now],
     )?;
     db.run("delete from receipts where read_at < ?", [long_ago])?;
+    db.run("delete from roots where seen_at < ?", [long_ago])?;
     db.run("delete from problems where shown_until < ?", [now])?;
     db.run("delete from friction where hour < ? and (vault = '' or reported >= count)", [now - 3 * MEMORY])?;
     db.run(
@@ -60,9 +61,18 @@ pub fn forget_collected(db: &Db, on_bus: &[&str]) -> Result<()> {
 /// Drops what belongs to an identity that this machine no longer has. Counters are kept under the
 /// machine's name, so they stay if that does.
 pub fn forget_identity(db: &Db, keeps_name: bool) -> Result<()> {
-    db.0.execute_batch("delete from vaults; delete from notes; delete from note_views; delete from receipts; delete from problems; update entries set seq = null")?;
+    db.0.execute_batch("delete from outbox; delete from vaults; delete from notes; delete from note_views; delete from receipts; delete from problems; update entries set seq = null")?;
     if !keeps_name {
         db.run("delete from friction where vault <> ''", [])?;
     }
     Ok(())
+}
+
+pub fn remember_root(db: &Db, root: &str, link: &str) -> Result<()> {
+    let sql = "insert into roots values (?1, ?2, ?3) on conflict do update set link = ?2, seen_at = ?3 where link <> ?2 or seen_at < ?3 - ?4";
+    db.run(sql, (root, link, now(), DAY)).map(drop)
+}
+
+pub fn link_of_root(db: &Db, root: &str) -> Result<Option<String>> {
+    db.value("select link from roots where root = ?", [root])
 }

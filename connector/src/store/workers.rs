@@ -163,6 +163,12 @@ pub fn record(db: &Db, sighting: &Sighting) -> Result<Worker> {
     Ok(worker)
 }
 
+/// For a worker that is waiting, and so runs no command that would show it.
+pub fn still_here(db: &Db, worker: &Worker) -> Result<()> {
+    db.run("update workers set seen_at = ?1 where number = ?2 and seen_at < ?1 - ?3", (now(), worker.number, MINUTE))
+        .map(drop)
+}
+
 pub fn save(db: &Db, worker: &Worker) -> Result<()> {
     db.run(
         "update workers set role = ?, via = ?, root = ?, status = ?, pid = ?, pid_started = ?, finished = ?, twin = ?, hooked = ?, seen_at = ?,

@@ -86,7 +86,7 @@ fn take(station: &Station, db: &Db, vault: &VaultName, page: &Page, before: &Pro
         }
         if journal::recognise(db, entry)? {
             inbox::report_reads_again(db, entry.id)?;
-        } else if entry.stored_at >= start {
+        } else if entry.stored_at >= start || entry.sent.is_directed() {
             let own =
                 if entry.machine_id == me.machine_id { workers::find(db, vault, &entry.sent.worker)? } else { None };
             let envelope = Envelope {
@@ -127,7 +127,7 @@ pub async fn fetch_notes(station: &Station, vault: &VaultName, regardless: bool)
         progress = station.store.write_lazily(|db| {
             let current = vaults::progress(db, vault)?;
             if (current.epoch, current.notes_seq) == (progress.epoch, progress.notes_seq) {
-                tell_of_conflicts(db, vault, &page)?;
+                tell_of_conflicts(db, &page)?;
                 notes::keep(db, vault, &page)?;
             }
             vaults::progress(db, vault)
@@ -139,7 +139,7 @@ pub async fn fetch_notes(station: &Station, vault: &VaultName, regardless: bool)
 }
 
 /// Tells the authors of edits that were queued, and have turned out to be conflicts.
-fn tell_of_conflicts(db: &Db, vault: &VaultName, page: &NotePage) -> Result<()> {
+fn tell_of_conflicts(db: &Db, page: &NotePage) -> Result<()> {
     for (note, conflict) in
         page.notes.iter().flat_map(|note| note.conflicts.iter().map(move |conflict| (note, conflict)))
     {

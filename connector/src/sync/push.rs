@@ -141,7 +141,8 @@ fn settle(db: &Db, posted: Posted, result: AppendResult) -> Result<State> {
 }
 
 fn refuse(db: &Db, posted: Posted, reason: String) -> Result<()> {
-    let refused = Posted { state: State::Refused, receipt_due: None, failure: Some(reason), ..posted };
+    let awaited_until = posted.awaited_until.filter(|_| posted.is_awaited());
+    let refused = Posted { state: State::Refused, receipt_due: None, awaited_until, failure: Some(reason), ..posted };
     outbox::update(db, &refused)?;
-    if refused.is_awaited() { Ok(()) } else { notice::of_failure(db, &refused) }
+    if awaited_until.is_some() { Ok(()) } else { notice::of_failure(db, &refused) }
 }

@@ -108,9 +108,15 @@ pub async fn reads(station: &Station, vault: &VaultName) -> Result<()> {
     }
 }
 
-/// Gives notice of directed entries that have expired unread. Returns whether there were any to look at.
+/// Gives notice of directed entries that have expired unread, and of refusals whose sender stopped
+/// waiting for them. Returns whether there were any to look at.
 pub async fn expiries(station: &Station, vault: &VaultName) -> Result<bool> {
-    let due = station.store.read(|db| outbox::receipts_due(db, vault))?;
+    let (due, unheard) =
+        station.store.read(|db| Ok((outbox::receipts_due(db, vault)?, outbox::unheard_refusals(db, vault)?)))?;
+    for refused in &unheard {
+        let told = Posted { awaited_until: None, ..refused.clone() };
+        station.store.write(|db| outbox::update(db, &told).and_then(|()| notice::of_failure(db, &told)))?;
+    }
     for posted in &due {
         let mut was_read = station.store.read(|db| inbox::was_read_here(db, posted.id))?;
         if !was_read && posted.state == State::Stored {
@@ -132,5 +138,5 @@ pub async fn expiries(station: &Station, vault: &VaultName) -> Result<bool> {
             if was_read { Ok(()) } else { notice::of_failure(db, &settled) }
         })?;
     }
-    Ok(!due.is_empty())
+    Ok(!due.is_empty() || !unheard.is_empty())
 }

@@ -1,5 +1,7 @@
 //! Redeems an invite.
 
+use std::collections::BTreeMap;
+
 use hive_protocol::{
     enrolment::{EnrolRequest, Enrolment, InviteCode},
     names::{MachineName, VaultName},
@@ -60,14 +62,12 @@ pub async fn enrol(app: &App, caller: Option<&MachineRef>, request: EnrolRequest
         (None, None) => (create(&mut transaction, usable(&invite)?, request.name, &secret).await?, "machine_enrolled"),
     };
     let joined = vaults::admit(&mut *transaction, invite.vault_id, machine_id).await?;
-    let (name, vaults, starts_at): (MachineName, _, _) = sqlx::query(
-        "select json_build_array(name, array(select v.name from memberships join vaults v on v.id = vault_id where machine_id = $1 order by 1),
-             coalesce((select stored_at from memberships m join entries e using (vault_id)
-                       where vault_id = $2 and m.machine_id = $1 and seq > fetched_seq order by seq limit 1), clock_timestamp()))
-         from machines where id = $1",
+    let (name, starts_at): (MachineName, BTreeMap<VaultName, _>) = sqlx::query(
+        "select json_build_array(m.name, json_object_agg(v.name, coalesce(
+             (select stored_at from entries e where e.vault_id = v.id and seq > fetched_seq order by seq limit 1), clock_timestamp())))
+         from machines m join memberships on machine_id = m.id join vaults v on v.id = vault_id where m.id = $1 group by m.name",
     )
     .bind(machine_id)
-    .bind(invite.vault_id)
     .one(&mut *transaction)
     .await?;
     // A repeated request changes nothing, so it spends nothing.
@@ -83,7 +83,7 @@ pub async fn enrol(app: &App, caller: Option<&MachineRef>, request: EnrolRequest
     if invite.replaces.is_some() {
         app.gate.forget();
     }
-    let secret = caller.is_none().then_some(secret);
+    let (secret, vaults) = (caller.is_none().then_some(secret), starts_at.keys().cloned().collect());
     Ok(Enrolment { machine_id, name, secret, vaults, vault: invite.vault, relay_id: app.id, starts_at })
 }
 

@@ -104,6 +104,10 @@ pub async fn verify(pool: &PgPool, token: &str) -> Result<Verified> {
     };
     let expires_at = DateTime::from_timestamp(claims.exp, 0).ok_or_else(foreign)?;
     let expires_at = accepted_until.map_or(expires_at, |until| until.min(expires_at));
+    // The library accepts a token throughout the second in which it expires.
+    if expires_at <= Utc::now() {
+        return Err(Code::TokenExpired.into());
+    }
     Ok(Verified { subject: claims.subject, session: claims.sid, expires_at })
 }
 

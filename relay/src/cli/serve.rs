@@ -101,6 +101,7 @@ async fn serve(
         Settings { retention: options.retention, rate_limit: options.rate_limit, behind_proxy: options.behind_proxy };
     let app = Arc::new(Relay {
         id,
+        started: std::time::Instant::now(),
         gate: Gate::new(pool.clone()),
         hub: Hub::new(pool.clone(), &Rulings),
         sightings: Sightings::default(),

@@ -46,12 +46,18 @@ fn a_new_link_starts_at_the_head_unless_since_reaches_back() {
         .run()
         .ok();
     laptop.say("before the link");
+    laptop.append(json!([{"key": "k", "worker": "w", "body": "directed", "to": "@unlinked"}]));
+    until("it has fetched them", || unlinked.json(&["status"])["vaults"][0]["unread"] == 2);
     unlinked.hive(&["link", VAULT]).ok();
     laptop.say("after");
 
     assert_eq!(fresh.receive("w", 2), ["before the link", "after"]);
     assert_eq!(eager.receive("w", 3), ["before boot", "before the link", "after"]);
-    assert_eq!(unlinked.receive("w", 1), ["after"]);
+    unlinked.settle();
+    unlinked.hive(&["link", VAULT, "--since", "0s"]).ok();
+    assert_eq!(unlinked.receive("w", 2), ["directed", "after"]);
+    unlinked.hive(&["link", VAULT, "--since", "1h"]).ok();
+    assert_eq!(unlinked.receive("w", 2), ["before boot", "before the link"]);
     fresh.hive(&["link", VAULT, "--since", "1h"]).ok();
     assert_eq!(fresh.receive("w", 1), ["before boot"]);
     fresh.settle();
@@ -66,7 +72,9 @@ fn a_reinstalled_machine_reclaims_its_identity_and_what_was_sent_meanwhile() {
     laptop.say("already read");
     old.receive("w", 1);
     until("the relay knows how far it got", || relay.sql("select max(fetched_seq) from memberships") == ["1"]);
+    old.hive(&["join", &relay.url, &relay.invite("search", &[])]).ok();
     old.stop();
+    relay.machine_in("search", "cloud").say("in its other vault");
     laptop
         .append(json!([{"key": "k", "worker": "w", "body": "for the desk only", "to": "@desk", "privacy": "private"}]));
 
@@ -74,6 +82,7 @@ fn a_reinstalled_machine_reclaims_its_identity_and_what_was_sent_meanwhile() {
     let joined = new.json(&["join", &relay.url, &relay.invite(VAULT, &["--replace", "desk"])]);
     assert_eq!((&joined["machine"], &joined["machine_id"]), (&json!("desk"), &old.json(&["status"])["machine_id"]));
     assert_eq!(new.receive("w", 1), ["for the desk only"]);
+    assert_eq!(new.json(&["inbox", "--vault", "search", "--wait", "60s"])["entries"][0]["body"], "in its other vault");
     old_token.get("/v1/vaults").problem(401, "machine_revoked");
 }
 
@@ -85,7 +94,9 @@ fn leaving_flushes_first_and_frees_the_name() {
     vm.bus.register("agent", "coder", &vm.checkout).post(None, "last words");
     vm.hive(&["leave", "--timeout", "1s"]).fails_with("not left");
     relay.resume();
-    vm.hive(&["leave", "--timeout", "60s"]).ok();
+    vm.hive(&["send", "--to", "@nope", "mistyped"]).ok();
+    let left = vm.hive(&["leave", "--timeout", "60s"]);
+    assert!(left.code == Some(0) && left.stderr.contains("no machine named nope"), "{left:?}");
 
     assert_eq!(texts(&observer.log(), "body"), ["last words"]);
     vm.hive(&["status"]).fails_with("has not joined");

@@ -109,14 +109,7 @@ fn every_route_keeps_other_vaults_out_and_lets_a_read_only_token_change_nothing(
                 assert_eq!(hidden.json()["code"], "unknown_vault", "{name}");
             }
             assert!(route.method == Method::GET || route.call(&read_only, VAULT).status == 403, "{name}");
-        } else if ![
-            "GET /v1/vaults",
-            "POST /v1/dashboard/links",
-            "GET /v1/dashboard/session",
-            "DELETE /v1/dashboard/session",
-        ]
-        .contains(&name.as_str())
-        {
+        } else if !ABOUT_THE_CALLER.contains(&name.as_str()) {
             assert_eq!(route.call(&read_only, VAULT).status, 403, "{name}");
             assert!(name == "DELETE /v1/machines/self" || route.call(&member, VAULT).status == 403, "{name}");
         }

@@ -64,6 +64,7 @@ fn a_cloned_machine_is_noticed_and_given_its_own_identity() {
         (Workstation::joined(&relay, "vm"), Workstation::new("copy"), relay.machine("observer"));
     until("it has claimed its identity", || relay.sql("select count(claim_host) from machines") == ["1"]);
     original.stop();
+    original.hive(&["send", "queued in the image"]).ok();
     Command::new("cp").arg("-Rp").arg(&original.state).arg(&clone.state).run().ok();
     original.resume();
 
@@ -73,7 +74,10 @@ fn a_cloned_machine_is_noticed_and_given_its_own_identity() {
     original.settle();
     clone.hive(&["join", &relay.url, &relay.invite(VAULT, &[]), "--new-identity", "--name", "copy"]).ok();
     clone.settle();
-    assert_eq!((texts(&observer.log(), "machine"), original.problems()), (vec!["vm".into(), "copy".into()], vec![]));
+    assert_eq!(
+        (texts(&observer.log(), "machine"), original.problems()),
+        (["vm", "vm", "copy"].map(String::from).to_vec(), vec![])
+    );
 }
 
 #[test]

@@ -9,10 +9,8 @@ fn a_state_file_of_garbage_is_set_aside_and_unread_entries_are_fetched_again() {
     let agent = desk.bus.register("agent", "coder", &desk.checkout);
     laptop.say("read long ago");
     agent.receive(1);
-    until("the place has been saved", || {
-        let saved = fs::read_to_string(desk.state.join("resume.json")).unwrap_or_default();
-        !saved.is_empty() && !saved.contains(laptop.log()[0]["stored_at"].as_str().unwrap())
-    });
+    stop_once_its_place_is_saved(&mut desk, &laptop);
+    desk.resume();
     laptop.say("unread");
     desk.settle();
     desk.stop();
@@ -152,4 +150,27 @@ fn a_full_disk_refuses_clearly_leaves_the_bus_usable_and_recovers() {
     filler.set_len(0).unwrap();
     assert_eq!(agent.receive(1), ["inbound"]);
     until("the post has crossed", || texts(&observer.log(), "body") == ["inbound", &long]);
+}
+
+#[test]
+fn a_state_file_that_was_deleted_is_reported_and_old_entries_do_not_come_again() {
+    let relay = Relay::start();
+    let (laptop, mut desk) = (relay.machine("laptop"), Workstation::joined(&relay, "desk"));
+    laptop.say("read long ago");
+    desk.receive("bob", 1);
+    stop_once_its_place_is_saved(&mut desk, &laptop);
+    ["state.db", "state.db-wal", "state.db-shm"].iter().for_each(|file| _ = fs::remove_file(desk.state.join(file)));
+    laptop.say("new");
+
+    desk.resume();
+    desk.wait_for_problem("was missing");
+    assert_eq!(desk.receive("bob", 1), ["new"]);
+}
+
+fn stop_once_its_place_is_saved(reader: &mut Workstation, sender: &hive_tests::Machine) {
+    until("the place has been saved", || {
+        let saved = fs::read_to_string(reader.state.join("resume.json")).unwrap_or_default();
+        !saved.is_empty() && !saved.contains(sender.log()[0]["stored_at"].as_str().unwrap())
+    });
+    reader.stop();
 }

@@ -1,5 +1,5 @@
 use chrono::Utc;
-use hive_tests::{Relay, VAULT, Workstation, texts, until};
+use hive_tests::{Relay, Run, VAULT, Workstation, texts, until};
 use serde_json::json;
 
 fn send(from: &Workstation, bodies: &[&str]) {
@@ -152,4 +152,36 @@ fn a_machine_that_was_away_is_told_what_retention_removed() {
     assert!(desk.receive("bob", 1)[0].contains("missed 2 entries of payments (seq 2 to 3)"));
     assert_eq!(laptop.say("same key")["seq"], 4);
     assert_eq!(desk.receive("bob", 1), ["same key"], "a lapsed key makes a new entry");
+}
+
+#[test]
+fn moving_to_another_relay_takes_along_only_the_project_that_it_was_done_from() {
+    let (old, new) = (Relay::start(), Relay::start());
+    let mut laptop = Workstation::joined(&old, "laptop");
+    laptop.stop();
+    send(&laptop, &["for the old project"]);
+    let arguments = ["join", &new.url, &new.invite(VAULT, &[]), "--new-identity"];
+    laptop.command().current_dir(&laptop.home).args(arguments).run().ok();
+
+    assert!(laptop.hive(&["flush"]).stderr.contains("has left payments"));
+    laptop.hive(&["send", "x"]).fails_with("not linked");
+    assert_eq!(new.machine("observer").log(), json!([]));
+}
+
+#[test]
+fn a_handoff_that_was_accepted_stays_so_when_the_restore_comes_after_its_deadline() {
+    let mut relay = Relay::start();
+    let (laptop, desk) = (Workstation::joined(&relay, "laptop"), Workstation::joined(&relay, "desk"));
+    let offer = laptop.json(&["handoff", "offer", "--to", "@desk", "take it"])["id"].take();
+    relay.stop();
+    relay.sql("update handoffs set open_until = now() - interval '1 hour'");
+    let backup = relay.backup();
+    relay.resume();
+    desk.hive(&["handoff", "accept", offer.as_str().unwrap()]).ok();
+    assert_eq!(laptop.receive("dev", 1), ["Handoff accepted."]);
+
+    relay.replace_database(Some(&backup));
+    until("it is accepted again", || desk.json(&["handoff", "list"])["handoffs"][0]["state"] == "accepted");
+    laptop.settle();
+    assert_eq!(laptop.inbox("dev"), json!([]));
 }

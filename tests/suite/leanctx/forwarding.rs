@@ -152,3 +152,23 @@ fn eight_writers_race_the_connector_and_a_process_killed_holding_the_lock_blocks
         assert_eq!(own, (0..12).map(|n| format!("{} {n}", agent.id)).collect::<Vec<_>>());
     }
 }
+
+#[test]
+fn a_removed_worktree_keeps_its_own_links_choice_and_an_unseen_one_is_reported() {
+    let relay = Relay::start();
+    let mut laptop = Workstation::joined(&relay, "laptop");
+    let [second, seen, unseen] = ["second", "seen", "unseen"].map(|name| laptop.home.join(name));
+    git(&laptop.checkout, &["clone", "--quiet", ".", second.to_str().unwrap()]);
+    laptop.hive(&["link", VAULT, second.to_str().unwrap(), "--share", "addressed"]).ok();
+    git(&second, &["worktree", "add", "--quiet", seen.to_str().unwrap()]);
+    laptop.bus.register("agent", "coder", &seen).post(None, "meant to stay");
+    super::wait_for_workers(&laptop, 1);
+    laptop.stop();
+    laptop.bus.register("brief", "coder", &unseen).post(None, "from nowhere known");
+    fs::remove_dir_all(&seen).unwrap();
+
+    laptop.resume();
+    laptop.settle();
+    laptop.wait_for_problem("unseen, which was removed");
+    assert_eq!(relay.machine("observer").log(), json!([]));
+}
