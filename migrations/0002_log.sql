@@ -26,7 +26,8 @@ create table entries (
     -- UTF-8 JSON of the entry as sent, plus its machine's name. jsonb cannot hold U+0000.
     payload bytea not null,
     primary key (vault_id, seq)
-);
+-- Statistics of a nearly empty table would have connections cache plans that scan all of it.
+) with (autovacuum_analyze_threshold = 1000);
 
 create table receipts (
     vault_id integer not null,

@@ -19,16 +19,15 @@ use nix::{
 };
 use tokio::process::{Child, Command};
 
-use super::{CLUSTER_FOLDER, PORT, USER, leftovers};
+use super::{CLUSTER_FOLDER, PORT, USER, leftovers, memory};
 use crate::database::binaries;
 
 /// A socket's whole path must fit in about 100 bytes.
 const LONGEST_SOCKET_DIR: usize = 85;
 const SOCKET_DIR_NOTE: &str = "socket-dir";
-const SETTINGS: [&str; 6] = [
+const SETTINGS: [&str; 5] = [
     "listen_addresses=",
     "unix_socket_permissions=0700",
-    "shared_buffers=256MB",
     "max_wal_size=2GB",
     "log_checkpoints=off",
     // Statements and details in the server's log could quote an entry.
@@ -139,6 +138,7 @@ impl Cluster {
             "-k",
             &format!("\"{}\"", socket_dir.to_string_lossy().replace('"', "\"\"")),
         ]);
+        command.args(["-c", &format!("shared_buffers={}MB", memory::shared_buffers_mib())]);
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).stdout(log.try_clone()?).stderr(log);
         let mut server = Server::watch(command.spawn().with_context(|| self.unusable())?)?;
         while !leftovers::PidFile::read(&self.folder).is_some_and(|file| file.ready && file.pid == server.pid) {

@@ -5,6 +5,7 @@
 
 mod cluster;
 mod leftovers;
+mod memory;
 
 use std::{
     fs::{self, File},
