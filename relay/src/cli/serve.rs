@@ -142,7 +142,8 @@ async fn welcome(pool: &PgPool) -> anyhow::Result<()> {
         invites::create(pool, &Actor::relay(), &first, &invites::PublicAddress::load(pool, None).await?).await?;
     let text = format!(
         "\nTo join the vault \"{FIRST_VAULT}\", paste this in a checkout (it works {FIRST_INVITE_USES} times, for 24 hours):\n\n{}\n\n\
-         For another vault or more machines: hive-relay invite --vault NAME\n",
+         For another vault or more machines: hive-relay invite --vault NAME\n\
+         To watch it in a browser: hive-relay dashboard\n",
         invite.command
     );
     say(&text).ok();

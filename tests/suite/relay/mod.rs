@@ -1,5 +1,6 @@
 //! The relay, through its HTTP API and its commands.
 
+mod compatibility;
 mod enrolment;
 mod friction;
 mod log;

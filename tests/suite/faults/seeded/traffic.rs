@@ -1,6 +1,7 @@
 //! One workstation's agents: one posts and reads on the bus, and one reads with `hive inbox`.
 
 use std::{
+    os::unix::fs::MetadataExt,
     sync::atomic::{AtomicUsize, Ordering::SeqCst},
     time::{Duration, Instant},
 };
@@ -67,7 +68,7 @@ impl<'a> Traffic<'a> {
 
     pub fn run(&mut self) {
         let (total, mut is_collected, mut has_ended, mut ends) = (self.progress.entries_each, true, false, 0);
-        let (mut moved, mut inbox_read) = (Instant::now(), Instant::now());
+        let (mut moved, mut inbox_read, mut last_stamp) = (Instant::now(), Instant::now(), None);
         while ends < MACHINES - 1 || !has_ended {
             // Writers stay only a little ahead of the readers, so that they are still at work during the last faults.
             let may_reach = self.progress.read.load(SeqCst) / (MACHINES * (MACHINES - 1)) + total / 20;
@@ -75,8 +76,12 @@ impl<'a> Traffic<'a> {
                 has_ended = self.post_burst(LONGEST_BURST.min(total / 30).min(total - self.posted.len()));
                 is_collected = false;
             }
-            is_collected |= !self.pacer.read().is_empty();
-            let read = self.agent.read_bodies();
+            // Reading an unchanged bus would only take its lock and the processor from the connector.
+            let registry = std::fs::metadata(self.machine.bus.file("registry.json")).unwrap();
+            let stamp = Some((registry.ino(), registry.modified().unwrap()));
+            let is_fresh = std::mem::replace(&mut last_stamp, stamp) != stamp || moved.elapsed().as_millis() % 500 < 10;
+            is_collected = is_collected || (is_fresh && !self.pacer.read().is_empty());
+            let read = if is_fresh { self.agent.read_bodies() } else { Vec::new() };
             if read.is_empty() {
                 assert!(moved.elapsed() < STUCK, "{} has stopped receiving", self.machine.name);
                 std::thread::sleep(Duration::from_millis(3));
