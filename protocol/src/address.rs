@@ -44,6 +44,11 @@ impl Address {
         !matches!(self, Self::Vault { .. } | Self::Local)
     }
 
+    /// Whether it is the sender of an admin's messages from the dashboard, who reads answers in the log.
+    pub fn is_admin(&self) -> bool {
+        matches!(self, Self::Named(machine, worker) if worker.as_str() == "admin" && *machine == MachineName::hive())
+    }
+
     pub fn is_local(&self) -> bool {
         matches!(self, Self::Local | Self::LocalWorker(_))
     }

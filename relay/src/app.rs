@@ -36,6 +36,16 @@ pub struct Relay {
     pub shutdown: CancellationToken,
 }
 
+impl Relay {
+    /// The most seconds by which a deadline that is acted on now may be overdue, if there is a limit.
+    ///
+    /// One that passed before this relay started is left for a minute. The database may have been
+    /// restored, and the steps that met the deadline are then on their way back.
+    pub fn longest_overdue(&self) -> Option<f64> {
+        Some(self.started.elapsed().as_secs_f64()).filter(|uptime| *uptime < 60.0)
+    }
+}
+
 pub struct Settings {
     pub retention: Duration,
     /// Entries a second per machine; 0 is off.

@@ -24,8 +24,6 @@ use crate::{
     log::{Ledger, Proposal, Ruling, or_refuse},
 };
 
-const HEALING_GRACE: Duration = Duration::from_secs(60);
-
 pub async fn rule(ledger: &mut Ledger, proposal: &Proposal<'_>) -> Result<Ruling> {
     match or_refuse!(proposal.entry.data_as()) {
         HandoffStep::Offer(terms) => offer(ledger, proposal, terms).await,
@@ -136,12 +134,7 @@ async fn save(ledger: &mut Ledger, handoff: &Handoff) -> Result<()> {
 }
 
 /// Tells the senders of handoffs that nobody answered in time.
-///
-/// A deadline that passed before this relay started is left for a minute. The database may have been
-/// restored, and the answer that it lost is then on its way back.
 pub async fn return_overdue(app: &App) -> Result<()> {
-    let uptime = app.started.elapsed();
-    let longest_overdue = (uptime < HEALING_GRACE).then_some(uptime.as_secs_f64());
     let vaults = sqlx::query(
         "select to_json(v) from vaults v where id in (select vault_id from handoffs where open_until <= now())",
     );
@@ -150,8 +143,12 @@ pub async fn return_overdue(app: &App) -> Result<()> {
         let overdue = sqlx::query(
             "select document from handoffs where vault_id = $1 and open_until <= $2 and coalesce(open_until > $2 - $3 * interval '1 second', true)",
         );
-        for handoff in
-            overdue.bind(vault.id).bind(ledger.now).bind(longest_overdue).all::<Handoff>(ledger.connection()).await?
+        for handoff in overdue
+            .bind(vault.id)
+            .bind(ledger.now)
+            .bind(app.longest_overdue())
+            .all::<Handoff>(ledger.connection())
+            .await?
         {
             let body =
                 format!("Nobody at {} answered handoff {} in time. The work is still yours.", handoff.to, handoff.id);

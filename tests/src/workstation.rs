@@ -97,7 +97,10 @@ impl Workstation {
     #[track_caller]
     pub fn settle(&self) {
         self.hive(&["flush", "--timeout", "90s"]).ok();
-        let head = self.json(&["log", "--limit", "1"])["head"].as_u64().unwrap();
+        let from_the_relay = |listing: &Value| listing["caveat"].is_null();
+        let head = crate::eventually("the relay answers", || {
+            Some(self.json(&["log", "--limit", "1"])).filter(from_the_relay)?["head"].as_u64()
+        });
         until("the connector has caught up", || {
             self.json(&["status"])["vaults"][0]["fetched_seq"].as_u64().unwrap() >= head
         });

@@ -96,7 +96,7 @@ impl Adapter {
             })?;
             // What was read and collected is on disk by now, so those entries may leave the bus.
             let Some(rewrite) = rewrite else { return Ok(pass) };
-            if snapshot.replace(&rewrite, lock, LOCK_PATIENCE)? {
+            if snapshot.replace(&rewrite, station.credentials.machine_id, lock, LOCK_PATIENCE)? {
                 return Ok(pass);
             }
         }

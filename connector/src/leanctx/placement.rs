@@ -29,7 +29,11 @@ type Wanted<'a> = BTreeMap<Slot, BTreeSet<&'a str>>;
 pub fn plan(db: &Db, registry: &Registry, agents: &[BusAgent], capacity: usize) -> Result<Option<Vec<Box<RawValue>>>> {
     let (mut others, mut copies) = (Vec::new(), Vec::new());
     for (post, raw) in &registry.scratchpad {
-        match copy::entry_id(post).map(|id| journal::position_of(db, id)).transpose()?.flatten() {
+        match copy::entry_id(post)
+            .map(|id| journal::position_at(db, id, post.timestamp.timestamp_millis()))
+            .transpose()?
+            .flatten()
+        {
             Some(position) => copies.push((
                 Slot { position, root: post.project_root.clone().unwrap_or_default(), to_agent: post.to_agent.clone() },
                 post,

@@ -13,13 +13,12 @@ use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
+use uuid::Uuid;
 
 use crate::{home::Stamp, process::Process};
 
 pub const FILE: &str = "registry.json";
 const LOCK_FILE: &str = "registry.lock";
-/// One name, so that a crash leaves at most one file behind.
-const DRAFT_FILE: &str = ".registry.hive-draft";
 pub const KEY: &str = "lean_ctx.request_id";
 
 #[derive(Debug, thiserror::Error)]
@@ -102,8 +101,13 @@ impl Snapshot {
     }
 
     /// Swaps `bytes` in, unless the file has changed since or its lock stays taken. Returns whether it did.
-    pub fn replace(&self, bytes: &[u8], held: Option<Lock>, patience: Duration) -> Result<bool> {
-        let (folder, draft) = (self.path.parent().unwrap_or(Path::new(".")), self.path.with_file_name(DRAFT_FILE));
+    ///
+    /// Each `writer` has one draft file, so two connectors on one bus never share one, and a crash leaves no more behind.
+    pub fn replace(&self, bytes: &[u8], writer: Uuid, held: Option<Lock>, patience: Duration) -> Result<bool> {
+        let (folder, draft) = (
+            self.path.parent().unwrap_or(Path::new(".")),
+            self.path.with_file_name(format!(".registry.hive-{writer}")),
+        );
         // Kept open, so that freeing the old file's blocks happens after the lock is released.
         let Ok(old) = File::open(&self.path) else { return Ok(false) };
         let swap = || -> Result<bool> {

@@ -35,6 +35,8 @@ create table outbox (
     state text not null,
     seq integer,
     posted_at integer not null,
+    -- When the relay first acknowledged it.
+    stored_at integer,
     -- When a restore made it necessary to offer it again.
     requeued_at integer,
     -- Until then its sender is waiting for the ruling, and needs no notice.

@@ -77,6 +77,14 @@ pub fn position_of(db: &Db, id: Uuid) -> Result<Option<i64>> {
     db.value("select max(position) from entries where id = ?", [id.as_bytes()])
 }
 
+/// The entry that a copy made at `made_at` stands for. A lapsed key gives several entries one id.
+pub fn position_at(db: &Db, id: Uuid, made_at: Millis) -> Result<Option<i64>> {
+    db.value(
+        "select coalesce(max(position) filter (where arrived_at <= ?2), min(position)) from entries where id = ?1",
+        (id.as_bytes(), made_at),
+    )
+}
+
 pub fn is_for_everyone(db: &Db, position: i64) -> Result<bool> {
     Ok(db.count("select target is null from entries where position = ?", [position])? > 0)
 }

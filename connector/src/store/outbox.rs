@@ -106,8 +106,9 @@ pub fn update(db: &Db, posted: &Posted) -> Result<()> {
         &posted.failure,
         posted.id.as_bytes(),
     );
-    db.run("update outbox set state = ?, seq = ?, receipt_due = ?, awaited_until = ?, failure = ? where id = ?", values)
-        .map(drop)
+    let sql = "update outbox set state = ?1, seq = ?2, receipt_due = ?3, awaited_until = ?4, failure = ?5,
+                   stored_at = coalesce(stored_at, iif(?1 = 'stored', unixepoch() * 1000, null)) where id = ?6";
+    db.run(sql, values).map(drop)
 }
 
 pub fn find(db: &Db, id: Uuid) -> Result<Option<Posted>> {
@@ -157,7 +158,7 @@ pub fn next_batch(db: &Db, vault: &VaultName, most_entries: usize, most_bytes: u
 
 /// Queues again what a restored relay may have lost. Keeping their positions puts them before anything new.
 pub fn requeue_recent(db: &Db, vault: &VaultName) -> Result<usize> {
-    let sql = "update outbox set state = 'queued', requeued_at = ?2, awaited_until = null where vault = ?1 and state in ('stored', 'parked') and (posted_at > ?3 or state = 'parked')";
+    let sql = "update outbox set state = 'queued', requeued_at = ?2, awaited_until = null where vault = ?1 and state in ('stored', 'parked') and (stored_at > ?3 or state = 'parked')";
     let requeued = db.run(sql, (vault.as_str(), now(), now() - HEALING_SPAN))?;
     db.run("update outbox set seq = null where vault = ? and seq is not null", [vault.as_str()])?;
     Ok(requeued)

@@ -37,7 +37,7 @@ pub fn prune(db: &Db) -> Result<bool> {
     let sent = oldest(
         "outbox",
         "posted_at",
-        "state not in ('queued', 'parked') and receipt_due is null",
+        "state not in ('queued', 'parked') and receipt_due is null and coalesce(stored_at, 0) < ?1",
         now - HEALING_SPAN - DAY,
     )?;
     Ok(entries.max(sent) == ROWS_AT_ONCE as usize)

@@ -114,8 +114,9 @@ fn settle(db: &Db, posted: Posted, result: AppendResult) -> Result<State> {
         return Ok(State::Stored);
     }
     if matches!(result.status, AppendStatus::Stored | AppendStatus::Duplicate) {
-        let expects_receipt =
-            posted.entry.is_directed() && posted.entry.kind.as_str() == Kind::MESSAGE && posted.requeued_at.is_none();
+        let expects_receipt = posted.entry.to.as_ref().is_some_and(|to| to.is_directed() && !to.is_admin())
+            && posted.entry.kind.as_str() == Kind::MESSAGE
+            && posted.requeued_at.is_none();
         let receipt_due =
             posted.receipt_due.or(expects_receipt.then(|| now() + lifetime(&posted.entry) + RECEIPT_GRACE));
         if let Some(seq) = result.seq.filter(|_| posted.entry.kind.as_str() == Kind::NOTE) {

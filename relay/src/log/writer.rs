@@ -54,7 +54,7 @@ pub struct Offer {
 
 impl Offer {
     fn recipient(&self) -> Option<&MachineName> {
-        self.entry.to.as_ref()?.machine()
+        self.entry.to.as_ref().filter(|to| !to.is_admin() || self.entry.is_private())?.machine()
     }
 }
 

@@ -98,8 +98,11 @@ pub async fn pass_deadlines(app: &App) -> Result<()> {
     );
     for vault in vaults.all::<VaultRef>(&app.pool).await? {
         let mut ledger = Ledger::open(&app.hub, &vault).await?;
-        let overdue = sqlx::query_scalar("select id from runs where vault_id = $1 and open_until <= $2");
-        let overdue: Vec<Uuid> = overdue.bind(vault.id).bind(ledger.now).fetch_all(ledger.connection()).await?;
+        let overdue = sqlx::query_scalar(
+            "select id from runs where vault_id = $1 and open_until <= $2 and coalesce(open_until > $2 - $3 * interval '1 second', true)",
+        );
+        let overdue: Vec<Uuid> =
+            overdue.bind(vault.id).bind(ledger.now).bind(app.longest_overdue()).fetch_all(ledger.connection()).await?;
         for id in overdue {
             let run = store::load(ledger.connection(), vault.id, id).await?;
             end_phase(&mut ledger, run).await?;

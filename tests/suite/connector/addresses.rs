@@ -106,3 +106,14 @@ fn two_vaults_on_one_machine_keep_apart() {
     laptop.hive(&["send", "--vault", "billing", "x"]).fails_with("payments, search");
     laptop.hive(&["link", "billing"]).fails_with("payments, search");
 }
+
+#[test]
+fn an_admins_message_is_answered_by_copying_its_sender() {
+    let relay = Relay::start();
+    let (desk, admin) = (Workstation::joined(&relay, "desk"), relay.admin());
+    admin.post("/v1/admin/vaults/payments/messages", json!({"key": "k", "body": "status?", "to": "@desk"})).ok();
+    assert!(desk.hive(&["inbox", "--wait", "60s"]).ok().contains("from @hive/admin"));
+    desk.hive(&["send", "--to", "@hive/admin", "all green"]).ok();
+    desk.settle();
+    assert_eq!(texts(&admin.get("/v1/vaults/payments/entries").ok()["entries"], "body"), ["status?", "all green"]);
+}

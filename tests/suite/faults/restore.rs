@@ -47,6 +47,8 @@ fn a_sender_notices_a_lost_entry_that_it_never_read_back() {
     laptop.stop();
     let backup = relay.backup();
     send(&laptop, &["acknowledged"]);
+    // It waited offline for longer than a restore looks back, which must count from when it was stored.
+    super::state(&laptop).execute("update outbox set posted_at = posted_at - 9 * 86400000", []).unwrap();
     laptop.hive(&["flush"]).ok();
     relay.replace_database(Some(&backup));
 

@@ -161,3 +161,15 @@ fn doctor_warns_where_a_leanctx_policy_would_withhold_entries() {
     fs::write(desk.checkout.join(".lean-ctx/policy.toml"), "").unwrap();
     assert!(desk.hive(&["doctor"]).ok().contains("hive mcp"));
 }
+
+#[test]
+fn a_read_copy_does_not_swallow_a_new_entry_under_a_lapsed_key() {
+    let relay = Relay::builder().args(&["--retention", "5s"]).start();
+    let (laptop, desk) = (relay.machine("laptop"), Workstation::joined(&relay, "desk"));
+    let agent = desk.bus.register("agent", "coder", &desk.checkout);
+    laptop.say("nightly build done");
+    agent.receive(1);
+    until("the key has lapsed", || relay.sql("select count(*) from entries") == ["0"]);
+    laptop.say("nightly build done");
+    assert_eq!(agent.receive(1), ["nightly build done"]);
+}

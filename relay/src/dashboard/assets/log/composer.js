@@ -67,7 +67,7 @@ export function composer(vault, session, firstRecipient) {
     field("Message", text),
     session.machine
       ? field(`From @${session.machine}/`, worker)
-      : el("p.muted", "Sent as @hive/admin, which has no inbox: ask for answers to go to the whole vault."),
+      : el("p.muted", "Sent as @hive/admin. Answers show in this log."),
     button,
     outcome,
   );

@@ -1,27 +1,24 @@
 //! Looks back through a vault's log: the relay's if it answers, else this machine's copy.
 
+mod tracking;
+
 use std::collections::HashSet;
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use chrono::{DateTime, Utc};
 use hive_protocol::{
     entry::Entry,
     log::{Page, ReadQuery},
     names::VaultName,
-    problem::Code,
-    receipt::Receipts,
 };
 use serde::Serialize;
 use uuid::Uuid;
 
+pub use self::tracking::{resolve_id, track};
 use crate::{
     client::{BRIEFLY, Failure, PATIENTLY, in_vault},
     station::Station,
-    store::{
-        journal,
-        outbox::{self, State},
-        vaults,
-    },
+    store::{journal, vaults},
 };
 
 /// Searching happens here because the relay must not depend on what bodies say.
@@ -161,86 +158,4 @@ fn keep_thread(entries: &mut Vec<Entry>, id: Uuid) {
         thread.extend(entry.sent.reply_to.filter(|parent| thread.contains(parent)).map(|_| entry.id));
         thread.contains(&entry.id)
     });
-}
-
-/// A whole id, or the start of one that this machine has seen.
-pub fn resolve_id(station: &Station, text: &str) -> Result<Uuid> {
-    let digits = text.trim().replace('-', "");
-    if !(4..=32).contains(&digits.len()) || !digits.bytes().all(|digit| digit.is_ascii_hexdigit()) {
-        bail!("that is not an entry's id; `hive log` shows them");
-    }
-    match (digits.parse(), station.store.read(|db| journal::ids_starting(db, &digits))?.as_slice()) {
-        (Ok(id), _) | (_, &[id]) => Ok(id),
-        (_, []) => bail!("this machine has seen no entry whose id starts with {digits}; give the whole id"),
-        _ => bail!("several ids start with {digits}; give more of it"),
-    }
-}
-
-/// An entry, and how far it has got.
-#[derive(Serialize)]
-pub struct Tracked {
-    #[serde(flatten)]
-    pub entry: Entry,
-    /// `queued`, `stored`, `local` or `refused`.
-    pub state: State,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub failure: Option<String>,
-    /// Absent unless it is stored and the relay answers.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub receipts: Option<Receipts>,
-}
-
-pub async fn track(station: &Station, vault: &VaultName, id: Uuid) -> Result<Tracked> {
-    let (kept, posted) = station.store.read(|db| Ok((journal::find(db, id)?, outbox::find(db, id)?)))?;
-    let (client, me) = (station.client()?, &station.credentials);
-    let entry = match (kept, &posted) {
-        (Some(kept), posted) => {
-            Entry { seq: kept.entry.seq.or(posted.as_ref().and_then(|posted| posted.seq)), ..kept.entry }
-        }
-        (None, Some(posted)) => {
-            let (stored_at, sent) = (crate::store::time(posted.posted_at), posted.entry.clone());
-            let expires_at = crate::store::time(posted.posted_at + crate::post::lifetime(&sent));
-            Entry {
-                id,
-                seq: posted.seq,
-                machine: me.name.clone(),
-                machine_id: me.machine_id,
-                stored_at,
-                expires_at,
-                sent,
-            }
-        }
-        (None, None) => match client.ask(vault, format!("entries/{id}")).await {
-            Err(failure) if failure.code() == Some(Code::NotFound) => {
-                return Err(failure).with_context(|| format!("no entry {id} in {vault}"));
-            }
-            entry => entry?,
-        },
-    };
-    let state =
-        posted.as_ref().map_or(if entry.seq.is_some() { State::Stored } else { State::Local }, |posted| posted.state);
-    let receipts = match state {
-        State::Stored => client.within(BRIEFLY, client.ask(vault, format!("entries/{id}/receipts"))).await.ok(),
-        _ => None,
-    };
-    Ok(Tracked { entry, state, failure: posted.and_then(|posted| posted.failure), receipts })
-}
-
-impl Tracked {
-    pub fn progress(&self) -> String {
-        let mut lines = vec![match (self.state, self.entry.seq) {
-            (State::Stored, Some(seq)) => format!("stored as entry {seq}"),
-            (State::Stored, None) => "stored".into(),
-            (State::Queued | State::Parked, _) => "queued on this machine".into(),
-            (State::Local, _) => "kept on this machine".into(),
-            (State::Refused, _) => "refused".into(),
-        }];
-        lines.extend(self.failure.iter().map(|failure| format!("did not get through: {failure}")));
-        if let Some(Receipts { delivered, awaited, read }) = &self.receipts {
-            lines.extend(delivered.iter().map(|machine| format!("delivered to {machine}")));
-            lines.extend(awaited.iter().map(|machine| format!("not yet fetched by {machine}")));
-            lines.extend(read.iter().map(|reader| format!("read by @{}/{}", reader.machine, reader.worker)));
-        }
-        lines.join("\n")
-    }
 }
