@@ -1,4 +1,4 @@
-# Sourced by the checks of self-hosting and installation.
+# Sourced by the checks.
 
 # need COMMAND:PACKAGE... installs the Debian package of each missing command.
 need() {

@@ -105,7 +105,10 @@ pub async fn drain(station: &Station, patience: Duration) -> Result<()> {
         bail!(
             "{} still to be sent, and kept. {}",
             counted(status.queued, "entry is", "entries are"),
-            cause.map_or("Try a longer --timeout.", |problem| &problem.message)
+            cause.map_or(
+                "The relay has not taken them in time; `hive doctor` says why, or try a longer --timeout.",
+                |problem| &problem.message
+            )
         );
     }
     let reports = async {

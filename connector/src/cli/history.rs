@@ -61,8 +61,8 @@ pub struct Show {
 }
 
 fn text(entry: &Entry) -> String {
-    let number = entry.seq.map_or("-".into(), |seq| seq.to_string());
-    format!("#{number} {}\n{}", entry.sent.kind, fence::entry(entry, PREVIEW_BYTES))
+    let number = entry.seq.map_or("not in the relay's log:".into(), |seq| format!("#{seq}"));
+    format!("{number} {}\n{}", entry.sent.kind, fence::entry(entry, PREVIEW_BYTES))
 }
 
 pub async fn log(context: &Context, options: Log) -> Result<()> {
