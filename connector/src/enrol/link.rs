@@ -14,13 +14,12 @@ use hive_protocol::{
 use crate::{
     checkout::Checkout,
     client::{BRIEFLY, PATIENTLY, in_vault},
-    daemon::control,
     home::{
         Home,
         config::{Config, Link, Share},
     },
     station::Station,
-    store::{journal, vaults},
+    store::{Db, journal, vaults},
 };
 
 /// Also delivers the vault's entries from `start` on.
@@ -28,19 +27,26 @@ pub(super) fn reach_back(station: &mut Station, vault: &VaultName, start: DateTi
     if station.credentials.vaults.get(vault).is_some_and(|before| *before <= start) {
         return Ok(());
     }
-    // A running connector would read with the old start, and move the cursor past what is wanted.
-    control::stop(&station.home)?;
+    move_start(station, vault, start, |db| vaults::reread(db, vault))
+}
+
+/// A running connector takes the start from the state, in step with `change`. The credentials keep
+/// it for a state that has to be rebuilt.
+fn move_start(
+    station: &mut Station,
+    vault: &VaultName,
+    start: DateTime<Utc>,
+    change: impl FnOnce(&Db) -> Result<()>,
+) -> Result<()> {
+    station.store.write(|db| vaults::set_start(db, vault, start).and_then(|()| change(db)))?;
     station.credentials.vaults.insert(vault.clone(), start);
-    station.credentials.save(&station.home)?;
-    station.store.write(|db| vaults::reread(db, vault))
+    station.credentials.save(&station.home)
 }
 
 /// Passes over the broadcasts that came between joining a vault and linking it.
 fn skip_to(station: &mut Station, vault: &VaultName, start: DateTime<Utc>) -> Result<()> {
-    control::stop(&station.home)?;
-    station.credentials.vaults.entry(vault.clone()).and_modify(|before| *before = start.max(*before));
-    station.credentials.save(&station.home)?;
-    station.store.write(|db| journal::skip_before(db, vault, start))
+    let start = station.credentials.vaults.get(vault).map_or(start, |before| start.max(*before));
+    move_start(station, vault, start, |db| journal::skip_before(db, vault, start))
 }
 
 pub struct Linking {

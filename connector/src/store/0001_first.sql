@@ -12,6 +12,8 @@ create table problems (
 
 create table vaults (
     name text primary key,
+    -- Microseconds on the relay's clock from which entries are delivered, once a link has moved that.
+    starts_at integer,
     -- Null until the first page, and again after a rewind.
     cursor text,
     fetched_seq integer not null default 0,

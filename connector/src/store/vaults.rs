@@ -1,6 +1,7 @@
 //! How far this machine has got in each vault's log.
 
 use anyhow::Result;
+use chrono::{DateTime, Utc};
 use hive_protocol::{log::Page, names::VaultName};
 
 use super::{Db, Millis, now};
@@ -59,6 +60,17 @@ pub fn advance(db: &Db, vault: &VaultName, page: &Page, checked: Option<&str>) -
 /// What to add to this machine's clock to get the relay's.
 pub fn clock_offset(db: &Db) -> Result<Millis> {
     Ok(db.setting(CLOCK_OFFSET)?.unwrap_or(0))
+}
+
+pub fn start(db: &Db, vault: &VaultName) -> Result<Option<DateTime<Utc>>> {
+    Ok(db
+        .value("select starts_at from vaults where name = ?", [vault.as_str()])?
+        .and_then(DateTime::from_timestamp_micros))
+}
+
+pub fn set_start(db: &Db, vault: &VaultName, start: DateTime<Utc>) -> Result<()> {
+    ensure(db, vault)?;
+    db.run("update vaults set starts_at = ? where name = ?", (start.timestamp_micros(), vault.as_str())).map(drop)
 }
 
 pub fn witnessed(db: &Db, vault: &VaultName, cursor: &str, seq: u64) -> Result<()> {

@@ -70,15 +70,15 @@ pub async fn pull(station: &Station, vault: &VaultName, wait_seconds: u64) -> Re
 /// them again would deliver them again.
 fn start(station: &Station, db: &Db, vault: &VaultName) -> Result<DateTime<Utc>> {
     let remembered = time(now() + vaults::clock_offset(db)? - MEMORY);
-    Ok(delivery_start(station, vault).max(remembered).max(recovery::resumed_at(db, vault)?.unwrap_or_default()))
+    Ok(delivery_start(station, db, vault)?.max(remembered).max(recovery::resumed_at(db, vault)?.unwrap_or_default()))
 }
 
-fn delivery_start(station: &Station, vault: &VaultName) -> DateTime<Utc> {
-    station.credentials.vaults.get(vault).copied().unwrap_or_default()
+fn delivery_start(station: &Station, db: &Db, vault: &VaultName) -> Result<DateTime<Utc>> {
+    Ok(vaults::start(db, vault)?.or(station.credentials.vaults.get(vault).copied()).unwrap_or_default())
 }
 
 fn take(station: &Station, db: &Db, vault: &VaultName, page: &Page, before: &Progress) -> Result<()> {
-    let (me, start) = (&station.credentials, delivery_start(station, vault));
+    let (me, start) = (&station.credentials, delivery_start(station, db, vault)?);
     let readers = if page.entries.is_empty() { Vec::new() } else { Reader::all_live(&workers::all(db, vault)?) };
     for entry in &page.entries {
         if let Some(seq) = entry.seq.filter(|_| entry.sent.kind.as_str() == Kind::NOTE) {

@@ -48,6 +48,7 @@ fn a_new_link_starts_at_the_head_unless_since_reaches_back() {
     laptop.say("before the link");
     laptop.append(json!([{"key": "k", "worker": "w", "body": "directed", "to": "@unlinked"}]));
     until("it has fetched them", || unlinked.json(&["status"])["vaults"][0]["unread"] == 2);
+    let connector = unlinked.connector_pid();
     unlinked.hive(&["link", VAULT]).ok();
     laptop.say("after");
 
@@ -58,6 +59,7 @@ fn a_new_link_starts_at_the_head_unless_since_reaches_back() {
     assert_eq!(unlinked.receive("w", 2), ["directed", "after"]);
     unlinked.hive(&["link", VAULT, "--since", "1h"]).ok();
     assert_eq!(unlinked.receive("w", 2), ["before boot", "before the link"]);
+    assert_eq!(unlinked.connector_pid(), connector, "linking leaves a supervised connector running");
     fresh.hive(&["link", VAULT, "--since", "1h"]).ok();
     assert_eq!(fresh.receive("w", 1), ["before boot"]);
     fresh.settle();
