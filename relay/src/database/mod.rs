@@ -129,9 +129,10 @@ impl Database {
 }
 
 /// Acknowledged means committed, whatever the server's default; a frozen relay gives up its locks;
-/// and no query here is long enough to repay compiling it.
+/// and no query here is long enough to repay compiling it or starting parallel workers.
 const SESSION_SETTINGS: &str = "
     select set_config('synchronous_commit', 'on', false) where current_setting('synchronous_commit') <> 'remote_apply';
     set idle_in_transaction_session_timeout = '15s';
     set statement_timeout = '60s';
+    set max_parallel_workers_per_gather = 0;
     set jit = off";
