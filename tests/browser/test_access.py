@@ -40,7 +40,7 @@ def test_a_link_signs_one_browser_in_until_it_signs_out(relay, machine, browse):
     expect(page.get_by_role("link", name="Access")).to_have_count(0)
     expect(browse(link).get_by_role("heading")).to_have_text("This link no longer works")
     page.get_by_role("button", name="Sign out").click()
-    expect(page.get_by_role("heading")).to_have_text("Your session has ended")
+    expect(page.get_by_role("heading", name="Your session has ended")).to_be_visible()
     assert page.context.cookies() == []
 
 
@@ -67,7 +67,7 @@ def test_an_admin_invites_a_machine_messages_it_and_revokes_it(relay, browse):
     expect(page.get_by_text("Revoked guest.")).to_be_visible()
     with pytest.raises(Refused, match="machine_revoked"):
         guest.log()
-    expect(guests_page.get_by_role("heading")).to_have_text("Your session has ended")
+    expect(guests_page.get_by_role("heading", name="Your session has ended")).to_be_visible()
 
 
 def test_a_read_only_session_reads_and_is_offered_no_way_to_send(relay, machine, browse):

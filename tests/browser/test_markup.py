@@ -61,7 +61,7 @@ def test_the_address(visit):
 
 def test_a_link_cannot_put_a_path_in_place_of_a_vaults_name(relay, browse):
     page = browse(relay.cli("dashboard") + r"#/vaults/..\invites#/log")
-    expect(page.get_by_role("heading")).to_have_text("Not found")
+    expect(page.get_by_role("heading", name="Not found")).to_be_visible()
 
 
 def test_controls_and_direction_marks_are_written_out(machine, visit):

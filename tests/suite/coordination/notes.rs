@@ -6,7 +6,7 @@ fn wait_for_note(machine: &Workstation, version: u64, conflicts: usize) -> Value
         note["version"] == version && note["conflicts"].as_array().is_some_and(|list| list.len() == conflicts)
     };
     hive_tests::eventually("the note has arrived", || {
-        Some(machine.json(&["note", "list"])["notes"][0].take()).filter(is_current)
+        Some(machine.json(&["note", "list"])["notes"][0].clone()).filter(is_current)
     })
 }
 

@@ -8,7 +8,7 @@ fn who_lists_each_machines_workers_with_role_status_and_branch() {
     git(&laptop.checkout, &["switch", "--quiet", "--create", "refunds"]);
     laptop.hive(&["inbox", "--as", "ann", "--role", "coder", "--status", "rounding"]).ok();
     let worker = eventually("ann is listed", || {
-        Some(desk.json(&["who"])["workers"][0].take()).filter(|worker| worker.is_object())
+        Some(desk.json(&["who"])["workers"][0].clone()).filter(|worker| worker.is_object())
     });
     assert_eq!(
         ["machine", "worker", "role", "status", "branch"].map(|field| worker[field].clone()),
