@@ -11,13 +11,11 @@ pub struct Plan {
     /// Waiting machines: the number that Hive must carry, and the number that it aims at.
     pub fleet: usize,
     pub large_fleet: usize,
-    /// Entries in the relay's log, and days of counters, after each has grown tenfold.
+    /// Entries in the relay's log and on a workstation, and days of counters, after each has grown tenfold.
     pub history: u64,
     pub friction_days: i64,
     /// Entries that a connector catches up on.
     pub backlog: u64,
-    /// Entries stored on a workstation, after growing tenfold.
-    pub local_history: u64,
     pub idle_time: Duration,
 }
 
@@ -31,7 +29,6 @@ impl Plan {
         history: 5_000_000,
         friction_days: 370,
         backlog: 100_000,
-        local_history: 500_000,
         idle_time: Duration::from_secs(60),
     };
 
@@ -44,7 +41,6 @@ impl Plan {
         history: 20_000,
         friction_days: 20,
         backlog: 2_000,
-        local_history: 2_000,
         idle_time: Duration::from_secs(1),
     };
 

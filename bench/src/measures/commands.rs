@@ -1,13 +1,17 @@
-//! Whole `hive` processes, before and after the history on their machine grows tenfold.
+//! Whole `hive` processes, on a workstation with some history and on another with ten times as much.
 
 use anyhow::{Result, ensure};
 use hive_tests::{Run, VAULT, Workstation};
 use serde_json::json;
 
-use super::{MOST_GROWTH, catch_up::wait_until_fetched, time_runs};
+use super::{
+    catch_up::wait_until_fetched,
+    growth::{MOST_GROWTH, at_both_sizes, compare, in_turns},
+    median_millis,
+};
 use crate::{
     plan::Plan,
-    report::{Figure, Unit, grouped},
+    report::{Figure, Unit},
     systems::{
         System, Writer,
         hive::{Hive, machine_name},
@@ -19,45 +23,61 @@ use crate::{
 const UNREAD: u64 = 10;
 const HISTORY_BATCH: u64 = 1_000;
 
-pub fn measure(plan: &Plan) -> Result<Vec<Figure>> {
-    let (hive, numbers) = (Hive::start(1)?, Numbers::default());
-    let desk = Workstation::joined(&hive.relay, "desk");
-    let send = |to: String, requests: u64, batch: u64| {
-        let mut client = block_on(hive.connect(0, batch))?;
-        client.recipient = Some(to);
-        (0..requests).try_for_each(|_| block_on(client.append_new(numbers.take(batch))))?;
-        wait_until_fetched(&desk, numbers.taken())
-    };
-    let input =
-        json!({"hook_event_name": "PostToolUse", "session_id": "bench", "cwd": desk.checkout, "tool_name": "Read"});
-    let hook = || desk.command().args(["hook", "claude-code"]).run_with_input(input.to_string()).ok();
+struct Desk {
+    workstation: Workstation,
+    hive: Hive,
+    numbers: Numbers,
+}
 
-    // A hook is silent when it fails too, so first see it deliver.
-    hook();
-    send("@desk".into(), 1, 1)?;
-    ensure!(!hook().trim().is_empty(), "the hook did not deliver a waiting entry");
-    send("@desk/reader".into(), 1, UNREAD)?;
-
-    let costs = |size: u64| -> Result<[Figure; 2]> {
+impl Desk {
+    fn holding(entries: u64) -> Result<Self> {
+        let hive = Hive::start(1)?;
+        let desk = Self { workstation: Workstation::joined(&hive.relay, "desk"), hive, numbers: Numbers::default() };
+        // A hook is silent when it fails too, so first see it deliver.
+        desk.hook();
+        desk.receive("@desk", 1, 1)?;
+        ensure!(!desk.hook().is_empty(), "the hook did not deliver a waiting entry");
+        desk.receive("@desk/reader", 1, UNREAD)?;
         // Addressed elsewhere, so that it is stored here and nobody has to read it.
-        let requests = size.saturating_sub(numbers.taken()).div_ceil(HISTORY_BATCH);
-        send(format!("@{}", machine_name(VAULT, 0)), requests, HISTORY_BATCH)?;
-        let hooks = time_runs(plan, plan.samples / 4, || {
-            ensure!(hook().trim().is_empty(), "the hook spoke with nothing waiting");
+        desk.receive(&format!("@{}", machine_name(VAULT, 0)), entries.div_ceil(HISTORY_BATCH), HISTORY_BATCH)?;
+        desk.hive.relay.sql("vacuum analyze");
+        desk.hive.relay.sql("checkpoint");
+        Ok(desk)
+    }
+
+    fn receive(&self, to: &str, requests: u64, batch: u64) -> Result<()> {
+        let mut client = block_on(self.hive.connect(0, batch))?;
+        client.recipient = Some(to.into());
+        (0..requests).try_for_each(|_| block_on(client.append_new(self.numbers.take(batch))))?;
+        wait_until_fetched(&self.workstation, self.numbers.taken())
+    }
+
+    fn hook(&self) -> String {
+        let cwd = &self.workstation.checkout;
+        let input = json!({"hook_event_name": "PostToolUse", "session_id": "bench", "cwd": cwd, "tool_name": "Read"});
+        self.workstation.command().args(["hook", "claude-code"]).run_with_input(input.to_string()).ok().trim().into()
+    }
+}
+
+pub fn measure(plan: &Plan) -> Result<Vec<Figure>> {
+    let mut desks = [Desk::holding(plan.history / 10)?, Desk::holding(plan.history)?];
+    nix::unistd::sync();
+    let hooks = in_turns(&mut desks, plan.runs, |desk| {
+        median_millis(plan.samples / 4, || {
+            ensure!(desk.hook().is_empty(), "the hook spoke with nothing waiting");
             Ok(())
-        })?;
-        let inboxes = time_runs(plan, plan.samples / 4, || {
-            let page = desk.json(&["inbox", "--as", "reader", "--peek"]);
+        })
+    })?;
+    let inboxes = in_turns(&mut desks, plan.runs, |desk| {
+        median_millis(plan.samples / 4, || {
+            let page = desk.workstation.json(&["inbox", "--as", "reader", "--peek"]);
             ensure!(page["entries"].as_array().map(Vec::len) == Some(UNREAD as usize), "the inbox is not as sent");
             Ok(())
-        })?;
-        let stored = grouped(size as f64);
-        Ok([
-            Figure::new("hook", &format!("`hive hook` with nothing waiting, {stored} stored"), Unit::Millis, hooks),
-            Figure::new("inbox", &format!("`hive inbox` with {UNREAD} unread, {stored} stored"), Unit::Millis, inboxes),
-        ])
-    };
-    let ([small_hook, small_inbox], [hook, inbox]) = (costs(plan.local_history / 10)?, costs(plan.local_history)?);
-    let hooks = Figure::growth(small_hook, hook.at_most(10.0).aiming_at(3.0), MOST_GROWTH);
-    Ok([hooks, Figure::growth(small_inbox, inbox, MOST_GROWTH)].concat())
+        })
+    })?;
+    let [small, large] = at_both_sizes("hook", "`hive hook` with nothing waiting", Unit::Millis, plan.history, hooks);
+    let hooks = [small, large.at_most(10.0).aiming_at(3.0)];
+    let inboxes =
+        at_both_sizes("inbox", &format!("`hive inbox` with {UNREAD} unread"), Unit::Millis, plan.history, inboxes);
+    Ok([hooks, inboxes].into_iter().flat_map(|pair| compare(pair, Some(MOST_GROWTH))).collect())
 }

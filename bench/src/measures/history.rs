@@ -1,16 +1,16 @@
-//! What appends and reads cost before and after one vault's log grows tenfold.
+//! What appends and reads cost on one vault's log, and on another that is ten times as long.
 
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 
 use super::{
-    MOST_GROWTH,
+    growth::{MOST_GROWTH, at_both_sizes, compare, in_turns},
+    median_millis,
     throughput::{BATCH, SINGLE},
-    time_runs,
 };
 use crate::{
-    load::{Load, Until},
+    load::{Load, Shape, Until},
     plan::Plan,
     report::{Figure, Unit, grouped},
     systems::{System, Writer, hive::Hive},
@@ -19,46 +19,77 @@ use crate::{
 };
 
 const PAGE: u64 = 100;
+/// The turns that one load is dealt out in.
+const TURNS: usize = 20;
 
-pub fn measure(plan: &Plan) -> Result<Vec<Figure>> {
-    let (hive, numbers) = (Hive::start(SINGLE.writers)?, Rc::new(Numbers::default()));
-    let grow_to = |entries| Load::connect(&hive, BATCH, &numbers)?.run(Until::Holding(entries));
-    grow_to(plan.history / 10)?;
-    let small = costs(plan, &hive, &numbers, plan.history / 10)?;
-    let sustained = grow_to(plan.history)?;
-    let large = costs(plan, &hive, &numbers, plan.history)?;
-    hive.check(numbers.taken())?;
-
-    let label = format!("Filling the log to {} entries, checkpoints included", grouped(plan.history as f64));
-    let growth = small.into_iter().zip(large).flat_map(|(small, large)| Figure::growth(small, large, MOST_GROWTH));
-    Ok(growth.chain([Figure::new("sustained", &label, Unit::PerSecond, [sustained])]).collect())
+struct Log {
+    hive: Hive,
+    numbers: Rc<Numbers>,
 }
 
-fn costs(plan: &Plan, hive: &Hive, numbers: &Rc<Numbers>, size: u64) -> Result<Vec<Figure>> {
-    let figure = |id: &str, label: &str, unit, runs: Vec<f64>| {
-        Figure::new(id, &format!("{label} at {} entries", grouped(size as f64)), unit, runs)
-    };
-    // Filling in minutes leaves a backlog of upkeep that months of real use would not.
-    for chore in ["vacuum analyze", "checkpoint"] {
-        hive.relay.sql(chore);
+impl Log {
+    fn start() -> Result<Self> {
+        Ok(Self { hive: Hive::start(SINGLE.writers)?, numbers: Rc::default() })
     }
-    nix::unistd::sync();
-    let mut client = block_on(hive.connect(0, 1))?;
-    let append = time_runs(plan, plan.samples, || block_on(client.append_new(numbers.take(1))))?;
-    let read = time_runs(plan, plan.samples, || {
-        let query = format!("after={}&limit={PAGE}", rand::random_range(0..size - PAGE));
-        ensure!(block_on(client.read(&query))?.entries.len() as u64 == PAGE, "a page came back short");
-        Ok(())
-    })?;
-    // Runs of a fixed, small size, so that measuring hardly grows the log that is measured.
-    let under_load = |shape, entries: u64| {
-        let mut load = Load::connect(hive, shape, numbers)?;
-        plan.repeat(|| Ok(1e6 / load.run(Until::Holding(numbers.taken() + entries))?))
+
+    /// Returns the entries acknowledged a second.
+    fn grow_by(&self, shape: Shape, entries: u64) -> Result<f64> {
+        Load::connect(&self.hive, shape, &self.numbers)?.run(Until::Holding(self.numbers.taken() + entries))
+    }
+
+    fn checkpoint(&self) {
+        self.hive.relay.sql("checkpoint");
+        nix::unistd::sync();
+    }
+}
+
+pub fn measure(plan: &Plan) -> Result<Vec<Figure>> {
+    let mut logs = [Log::start()?, Log::start()?];
+    // The loads bring the small log up to its size, and take the large one past its own.
+    let load_entries = plan.history / 25;
+    logs[0].grow_by(BATCH, plan.history / 10 - 2 * load_entries)?;
+    let filling = logs[1].grow_by(BATCH, plan.history)?;
+    for log in &logs {
+        // Filling in minutes leaves a backlog of upkeep that months of real use would not.
+        log.hive.relay.sql("vacuum analyze");
+    }
+
+    let turn_entries = load_entries / TURNS as u64;
+    let mut micros_an_entry = |shape| {
+        logs.iter().for_each(Log::checkpoint);
+        in_turns(&mut logs, TURNS, |log| Ok(1e6 / log.grow_by(shape, turn_entries)?))
     };
-    Ok(vec![
-        figure("append", "One append", Unit::Millis, append),
-        figure("single", "An entry from 64 writers", Unit::Micros, under_load(SINGLE, plan.history / 500)?),
-        figure("batch", "An entry in batches", Unit::Micros, under_load(BATCH, plan.history / 250)?),
-        figure("read", "Reading 100 from a random place", Unit::Millis, read),
-    ])
+    let (single, batch) = (micros_an_entry(SINGLE)?, micros_an_entry(BATCH)?);
+    let first_turn = single.each_ref().map(|turns| turns[..1].to_vec());
+    // Means, since a median would hide what the turns after the checkpoint cost.
+    let [single, batch] = [single, batch].map(|load| load.map(|turns| vec![turns.iter().sum::<f64>() / TURNS as f64]));
+
+    logs.iter().for_each(Log::checkpoint);
+    let append = in_turns(&mut logs, plan.runs, |log| {
+        let mut client = block_on(log.hive.connect(0, 1))?;
+        median_millis(plan.samples, || block_on(client.append_new(log.numbers.take(1))))
+    })?;
+    let read = in_turns(&mut logs, plan.runs, |log| {
+        let mut client = block_on(log.hive.connect(0, 1))?;
+        median_millis(plan.samples, || {
+            let query = format!("after={}&limit={PAGE}", rand::random_range(0..log.numbers.taken() - PAGE));
+            ensure!(block_on(client.read(&query))?.entries.len() as u64 == PAGE, "a page came back short");
+            Ok(())
+        })
+    })?;
+    logs.iter().try_for_each(|log| log.hive.check(log.numbers.taken()))?;
+
+    let spell = format!("The first {} of those after a checkpoint", grouped(turn_entries as f64));
+    let costs = [
+        ("append", "One append", Unit::Millis, append, Some(MOST_GROWTH)),
+        ("single", "An entry from 64 writers", Unit::Micros, single, Some(MOST_GROWTH)),
+        ("after_checkpoint", &spell, Unit::Micros, first_turn, None),
+        ("batch", "An entry in batches", Unit::Micros, batch, Some(MOST_GROWTH)),
+        ("read", "Reading 100 from a random place", Unit::Millis, read, Some(MOST_GROWTH)),
+    ];
+    let costs = costs
+        .into_iter()
+        .flat_map(|(id, label, unit, runs, most)| compare(at_both_sizes(id, label, unit, plan.history, runs), most));
+    let label = format!("Filling the log to {} entries, checkpoints included", grouped(plan.history as f64));
+    Ok(costs.chain([Figure::new("sustained", &label, Unit::PerSecond, [filling])]).collect())
 }

@@ -5,6 +5,7 @@ mod catch_up;
 mod commands;
 mod fleet;
 mod friction;
+mod growth;
 mod history;
 mod idle;
 mod throughput;
@@ -66,18 +67,19 @@ impl Measure {
     }
 }
 
-/// How much dearer anything may get when the history behind it grows tenfold.
-const MOST_GROWTH: f64 = 1.3;
-
 fn millis_since(start: Instant) -> f64 {
     start.elapsed().as_secs_f64() * 1e3
 }
 
-/// The median milliseconds of an operation, in each run.
-fn time_runs(plan: &Plan, samples: usize, mut operation: impl FnMut() -> Result<()>) -> Result<Vec<f64>> {
-    let mut time = || {
+fn median_millis(samples: usize, mut operation: impl FnMut() -> Result<()>) -> Result<f64> {
+    let time = |_| {
         let started = Instant::now();
         operation().map(|()| millis_since(started))
     };
-    plan.repeat(|| Ok(quantile(&(0..samples.max(1)).map(|_| time()).collect::<Result<Vec<_>>>()?, 0.5)))
+    Ok(quantile(&(0..samples.max(1)).map(time).collect::<Result<Vec<_>>>()?, 0.5))
+}
+
+/// The median milliseconds of an operation, in each run.
+fn time_runs(plan: &Plan, samples: usize, mut operation: impl FnMut() -> Result<()>) -> Result<Vec<f64>> {
+    plan.repeat(|| median_millis(samples, &mut operation))
 }

@@ -57,12 +57,6 @@ impl Figure {
         Self { higher_is_better: of.higher_is_better, ..Self::new(id, label, Unit::Ratio, [of.value / to.value]) }
     }
 
-    /// One cost at two sizes of history, and how it grew.
-    pub fn growth(small: Self, large: Self, most: f64) -> [Self; 3] {
-        let growth = Self::ratio(&format!("{}.growth", large.id), "Growth", &large, &small).at_most(most);
-        [Self { id: format!("{}.small", small.id), ..small }, large, growth]
-    }
-
     pub fn at_most(self, limit: f64) -> Self {
         Self { must: Some(limit), higher_is_better: false, ..self }
     }

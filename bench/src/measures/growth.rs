@@ -1,0 +1,35 @@
+//! Compares a cost on a small history with the same cost on one ten times as large.
+
+use anyhow::Result;
+
+use crate::report::{Figure, Unit, grouped};
+
+/// How much dearer anything may get when the history behind it grows tenfold.
+pub const MOST_GROWTH: f64 = 1.3;
+
+/// The results of the small subject and of the large. They take turns, so that a slow spell of the machine falls on both.
+pub fn in_turns<T>(
+    subjects: &mut [T; 2],
+    turns: usize,
+    mut run: impl FnMut(&mut T) -> Result<f64>,
+) -> Result<[Vec<f64>; 2]> {
+    let mut results = [Vec::new(), Vec::new()];
+    for _ in 0..turns {
+        for (subject, results) in subjects.iter_mut().zip(&mut results) {
+            results.push(run(subject)?);
+        }
+    }
+    Ok(results)
+}
+
+/// A figure for each size, where the larger is `entries`.
+pub fn at_both_sizes(id: &str, label: &str, unit: Unit, entries: u64, [small, large]: [Vec<f64>; 2]) -> [Figure; 2] {
+    [(entries / 10, small), (entries, large)]
+        .map(|(size, runs)| Figure::new(id, &format!("{label}, {} stored", grouped(size as f64)), unit, runs))
+}
+
+/// Both figures, and how the cost grew.
+pub fn compare([small, large]: [Figure; 2], most: Option<f64>) -> [Figure; 3] {
+    let growth = Figure { must: most, ..Figure::ratio(&format!("{}.growth", large.id), "Growth", &large, &small) };
+    [Figure { id: format!("{}.small", small.id), ..small }, large, growth]
+}
