@@ -41,6 +41,7 @@ create table machines (
     revoked_at timestamptz
 );
 create unique index machines_name on machines (name) where revoked_at is null;
+create index machines_secret on machines (secret_hash);
 
 create table memberships (
     vault_id integer not null references vaults,

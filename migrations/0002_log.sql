@@ -37,16 +37,3 @@ create table receipts (
     read_at timestamptz not null default now(),
     primary key (vault_id, seq, machine_id, worker)
 );
-
-create table presence (
-    vault_id integer not null,
-    machine_id uuid not null,
-    worker text not null,
-    role text,
-    status text,
-    branch text,
-    last_seen_at timestamptz not null,
-    expires_at timestamptz not null,
-    primary key (vault_id, machine_id, worker),
-    foreign key (vault_id, machine_id) references memberships on delete cascade
-);

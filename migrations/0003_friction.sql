@@ -70,3 +70,11 @@ create table friction_reports (
     reported_through timestamptz not null,
     primary key (vault_id, machine)
 );
+
+create table lease_refusals (
+    vault_id integer not null references vaults,
+    hour timestamptz not null,
+    resource text not null,
+    count bigint not null,
+    primary key (vault_id, hour, resource)
+);

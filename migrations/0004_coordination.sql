@@ -1,6 +1,19 @@
--- Leases, handoffs and notes. They change only while their vault's row in `logs` is locked.
+-- Presence, leases, handoffs and notes. The last three change only while their vault's row in `logs` is locked.
 --
 -- Documents are json, not jsonb, because a text may hold U+0000.
+
+create table presence (
+    vault_id integer not null,
+    machine_id uuid not null,
+    worker text not null,
+    role text,
+    status text,
+    branch text,
+    last_seen_at timestamptz not null,
+    expires_at timestamptz not null,
+    primary key (vault_id, machine_id, worker),
+    foreign key (vault_id, machine_id) references memberships on delete cascade
+);
 
 create table leases (
     vault_id integer not null,
@@ -17,14 +30,6 @@ create table leases (
 create table lease_tokens (
     vault_id integer primary key references vaults,
     last bigint not null
-);
-
-create table lease_refusals (
-    vault_id integer not null references vaults,
-    hour timestamptz not null,
-    resource text not null,
-    count bigint not null,
-    primary key (vault_id, hour, resource)
 );
 
 create table handoffs (

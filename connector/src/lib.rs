@@ -1,36 +1,25 @@
 //! Hive's connector. The supported interface is the `hive` command.
 
-mod checkout;
 pub mod cli;
 mod client;
-mod conflicts;
 mod coordination;
 mod daemon;
-mod doctor;
+mod delivery;
 mod enrol;
-mod fence;
-mod git;
+mod friction;
+mod health;
 mod history;
 mod home;
 mod hook;
 mod leanctx;
 mod mcp;
-mod notice;
-mod pidfile;
-mod post;
-mod process;
-mod reading;
-mod report;
 mod runs;
-mod screening;
-mod seat;
-mod service;
-mod session;
 mod setup;
 mod station;
-mod status;
 mod store;
 mod sync;
+mod system;
+mod worker;
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

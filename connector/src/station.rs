@@ -15,7 +15,7 @@ use crate::{
         config::{Config, Link},
         credentials::Credentials,
     },
-    store::Store,
+    store::{Store, friction},
 };
 
 pub struct Station {
@@ -59,7 +59,7 @@ impl Station {
         Ok(self.client.get_or_init(|| client))
     }
 
-    pub fn vaults(&self) -> impl Iterator<Item = &VaultName> {
+    pub fn vaults(&self) -> impl Iterator<Item = &VaultName> + Clone {
         self.credentials.vaults.keys()
     }
 
@@ -70,15 +70,23 @@ impl Station {
         Some(Scope { vault: link.vault.clone(), link: Some(link.clone()), root: Some(checkout.root) })
     }
 
+    /// Moves counts made before a checkout was linked into its vault.
+    pub fn adopt_friction(&self) -> Result<()> {
+        self.store.write(|db| {
+            for root in friction::unlinked_roots(db)? {
+                if let Some(scope) = self.linked(&root) {
+                    friction::adopt(db, &root.to_string_lossy(), &scope.vault)?;
+                }
+            }
+            Ok(())
+        })
+    }
+
     pub fn scope(&self, chosen: Option<&VaultName>, folder: &Path) -> Result<Scope> {
-        let names = self.vaults().map(VaultName::as_str).collect::<Vec<_>>().join(", ");
         match (chosen, self.linked(folder)) {
             (chosen, Some(scope)) if chosen.is_none_or(|vault| *vault == scope.vault) => Ok(scope),
             (Some(vault), _) => {
-                ensure!(
-                    self.credentials.vaults.contains_key(vault),
-                    "this machine has not joined a vault named {vault}; its vaults are: {names}. To add one, run `hive join` with an invite to it"
-                );
+                require_joined(vault, self.vaults())?;
                 Ok(Scope { vault: vault.clone(), link: None, root: None })
             }
             (None, _) => {
@@ -90,10 +98,24 @@ impl Station {
                     )
                 });
                 bail!(
-                    "this folder is not linked to a vault; run `hive link VAULT` here, or pass --vault. This machine's vaults are: {names}{}",
+                    "this folder is not linked to a vault; run `hive link VAULT` here, or pass --vault. This machine's vaults are: {}{}",
+                    listed(self.vaults()),
                     hint.unwrap_or_default()
                 )
             }
         }
     }
+}
+
+pub fn require_joined<'a>(vault: &VaultName, joined: impl Iterator<Item = &'a VaultName> + Clone) -> Result<()> {
+    ensure!(
+        joined.clone().any(|name| name == vault),
+        "this machine has not joined a vault named {vault}; its vaults are: {}. To add one, run `hive join` with an invite to it",
+        listed(joined)
+    );
+    Ok(())
+}
+
+fn listed<'a>(vaults: impl Iterator<Item = &'a VaultName>) -> String {
+    vaults.map(VaultName::as_str).collect::<Vec<_>>().join(", ")
 }

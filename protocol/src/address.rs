@@ -14,6 +14,9 @@ use crate::{
     require,
 };
 
+/// The worker that an admin's messages come from. It is fixed, so that they can never pass for Hive's own notices.
+pub const ADMIN: &str = "admin";
+
 /// `#vault`, `@machine`, `@machine/worker-or-role`, `@*/role`, `local` or a local worker id.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -46,7 +49,7 @@ impl Address {
 
     /// Whether it is the sender of an admin's messages from the dashboard, who reads answers in the log.
     pub fn is_admin(&self) -> bool {
-        matches!(self, Self::Named(machine, worker) if worker.as_str() == "admin" && *machine == MachineName::hive())
+        matches!(self, Self::Named(machine, worker) if worker.as_str() == ADMIN && *machine == MachineName::hive())
     }
 
     pub fn is_local(&self) -> bool {

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use url::{Host, Url};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
@@ -16,6 +17,15 @@ use crate::{
 
 /// On every answer. It survives a restore, so it tells a restored relay from a different one.
 pub const RELAY_ID_HEADER: &str = "hive-relay-id";
+
+/// Whether a relay's address works only on the relay's own machine.
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
+}
 
 /// The SHA-256 of a certificate's public key, in hexadecimal.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -25,7 +25,7 @@ pub async fn run(app: App) {
             log::retention::prune(&app.pool, app.settings.retention).await
         }),
         every(3_600 * SECOND, "friction retention", || async {
-            leases::prune_refusals(&app.pool).await?;
+            friction::contention::prune(&app.pool).await?;
             friction::prune(&app.pool).await
         }),
         every(5 * SECOND, "tidying", || async {

@@ -150,7 +150,7 @@ class Run:
             "reviewers": [f"@{reviewer.name}"],
             "verifiers": [verifier.name],
             "check": "tests",
-            "protected": protected,
+            "protect": protected,
             "revisions": 1,
             "submit_seconds": 3600,
             "review_seconds": 3600,

@@ -12,13 +12,12 @@ use tracing_subscriber::EnvFilter;
 use super::context::{Context, warn};
 use crate::{
     client::PATIENTLY,
-    daemon::{self, control},
-    home::bell::Bell,
-    leanctx::{self, Adapter},
-    pidfile,
+    daemon,
+    health::status::Status,
+    home::{bell::Bell, control, pidfile},
+    leanctx::Adapter,
     station::Station,
-    status::Status,
-    store::{Db, journal, outbox, vaults},
+    store::{Db, journal, outbox, problems, vaults},
     sync::{self, report},
 };
 
@@ -85,7 +84,7 @@ pub fn warn_of_notices(station: &Station) -> Result<Vec<String>> {
 /// Sends what is on the bus and in the outbox, then the counters and receipts.
 pub async fn drain(station: &Station, patience: Duration) -> Result<()> {
     let started = std::time::Instant::now();
-    leanctx::adopt_friction(station)?;
+    station.adopt_friction()?;
     Adapter::new(station).pass(station, false)?;
     Bell::Work.ring(&station.home);
     let waiting = |db: &Db| station.vaults().map(|vault| outbox::waiting(db, vault)).sum::<Result<u64>>();
@@ -98,10 +97,8 @@ pub async fn drain(station: &Station, patience: Duration) -> Result<()> {
     bar.finish_and_clear();
     if !is_drained {
         let status = Status::of(station)?;
-        let cause = status
-            .problems
-            .iter()
-            .find(|problem| ["send:", "fetch:"].iter().any(|task| problem.topic.starts_with(task)));
+        let cause =
+            status.problems.iter().find(|problem| problem.is_of(problems::SEND) || problem.is_of(problems::FETCH));
         bail!(
             "{} still to be sent, and kept. {}",
             counted(status.queued, "entry is", "entries are"),

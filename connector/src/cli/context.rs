@@ -16,11 +16,10 @@ use serde::Serialize;
 
 use crate::{
     client::token::Purpose,
-    daemon::control,
-    home::{Home, Stamp},
-    session::{Identity, Session},
+    home::{Home, Stamp, control},
     station::{Scope, Station},
     store::{self, recovery},
+    worker::session::{Identity, Session},
 };
 
 #[derive(Args)]
@@ -126,7 +125,7 @@ impl Context {
 
     /// A table with other machines' text in it: bare for a person at a terminal, fenced for anything else.
     pub fn fenced(&self, table: &str, origin: &str) -> String {
-        if std::io::stdout().is_terminal() { table.into() } else { crate::fence::around(table, origin, "") }
+        if std::io::stdout().is_terminal() { table.into() } else { crate::delivery::fence::around(table, origin, "") }
     }
 
     /// Prints `value` under `--json`, else `text` with control characters made harmless.

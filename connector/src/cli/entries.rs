@@ -14,10 +14,10 @@ use serde_json::json;
 
 use super::context::{Acting, Context, text_argument, warn};
 use crate::{
-    history, pidfile,
-    post::Origin,
-    reading::{Manner, PageSize},
+    history,
+    home::pidfile,
     store::outbox::State,
+    worker::reading::{Manner, PageSize},
 };
 
 /// What an agent's shell tool shows without cutting it.
@@ -87,14 +87,15 @@ pub fn send(context: &Context, options: Send) -> Result<()> {
         ttl_seconds: options.ttl.map(seconds),
         ..message
     };
-    let (posted, is_duplicate) = session.post(entry, Origin::default())?;
-    session.doubt_about(&posted.entry)?.iter().for_each(|doubt| warn(doubt));
+    let sent = session.send(entry)?;
+    let posted = &sent.posted;
+    sent.doubt.iter().for_each(|doubt| warn(doubt));
     if posted.state == State::Queued && pidfile::running(&context.home).is_none() {
         warn("The connector is not running, so the entry waits for `hive connect` or `hive flush`.");
     }
-    let status = if is_duplicate { json!("duplicate") } else { json!(posted.state) };
-    let text = format!("{} {}", if is_duplicate { "Already sent as" } else { "Sent" }, posted.id);
-    context.show(&json!({"id": posted.id, "key": posted.entry.key, "status": status, "seq": posted.seq}), text)
+    let status = if sent.is_duplicate { json!("duplicate") } else { json!(posted.state) };
+    context
+        .show(&json!({"id": posted.id, "key": posted.entry.key, "status": status, "seq": posted.seq}), sent.to_string())
 }
 
 pub async fn inbox(context: &Context, options: Inbox) -> Result<()> {

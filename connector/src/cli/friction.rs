@@ -3,18 +3,10 @@
 use anyhow::{Result, ensure};
 use chrono::{DateTime, Utc};
 use clap::{Args, ValueEnum};
-use hive_protocol::{
-    friction::{self, FrictionQuery},
-    terminal,
-    time::parse_time,
-};
-use reqwest::Method;
+use hive_protocol::{friction::FrictionQuery, terminal, time::parse_time};
 
 use super::context::{Context, print};
-use crate::{
-    client::{Client, PATIENTLY, in_vault},
-    report::Report,
-};
+use crate::friction::report::{self, Report};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {
@@ -61,7 +53,7 @@ pub async fn run(context: &Context, options: Options) -> Result<()> {
     let (station, scope) = context.scope()?;
     let client = station.client()?;
     if format == Format::Csv {
-        return print_csv(client, &in_vault(&scope.vault, "friction"), query).await;
+        return print(terminal::harmless(&report::csv(client, &scope.vault, query).await?).trim_end());
     }
     let report = Report::fetch(client, &scope.vault, &query).await?;
     let text = match format {
@@ -69,14 +61,4 @@ pub async fn run(context: &Context, options: Options) -> Result<()> {
         _ => report.text(|table, origin| context.fenced(table, origin)),
     };
     context.show(&report.summary, text)
-}
-
-async fn print_csv(client: &Client, path: &str, query: FrictionQuery) -> Result<()> {
-    let group_by = Some("machine,worker,role,signal".into());
-    let query = FrictionQuery { group_by, format: Some(friction::Format::Csv), ..query };
-    let download = async {
-        let response = client.send(Method::GET, path, |request| request.query(&query)).await?;
-        response.text().await.map_err(|_| client.transport.unreachable("the answer was cut short"))
-    };
-    print(terminal::harmless(&client.within(PATIENTLY, download).await?).trim_end())
 }

@@ -6,8 +6,10 @@ use hive_protocol::terminal::one_line;
 use super::context::{Context, Exit};
 use crate::{
     coordination::roster,
-    doctor::{self, Findings, Verdict},
-    status::Status,
+    health::{
+        doctor::{self, Findings, Verdict},
+        status::Status,
+    },
 };
 
 pub fn status(context: &Context) -> Result<()> {

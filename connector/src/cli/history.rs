@@ -14,7 +14,7 @@ use hive_protocol::{
 
 use super::context::{Context, print, warn};
 use crate::{
-    fence,
+    delivery::fence,
     history::{self, Filter},
     home::bell::Bell,
     station::Station,

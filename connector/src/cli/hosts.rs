@@ -7,9 +7,8 @@ use serde_json::json;
 use super::context::{Acting, Context, Exit, warn};
 use crate::{
     hook, mcp,
-    seat::Seat,
-    service,
-    setup::{self, Host},
+    setup::{self, Host, service},
+    worker::seat::Seat,
 };
 
 /// Claude Code wakes an idle agent when a background hook ends with this.

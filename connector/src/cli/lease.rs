@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use clap::{Args, Subcommand};
 use hive_protocol::{
-    lease::{Lease, Resource},
     terminal::one_line,
     time::{parse_duration, seconds, stamp},
 };
@@ -13,8 +12,7 @@ use hive_protocol::{
 use super::context::{Acting, Context, Exit, warn};
 use crate::{
     client::Failure,
-    coordination::leases::{self, Action, Answer},
-    git,
+    coordination::leases::{self, Action, Answer, Clash},
 };
 
 const HELD: Exit = Exit(3);
@@ -77,22 +75,11 @@ async fn list(context: &Context) -> Result<()> {
 }
 
 async fn check(context: &Context, acting: &Acting) -> Result<()> {
-    let session = context.session(acting)?;
-    let root = session.scope.root.as_ref().context("run this in a linked checkout")?;
-    let staged = git::output(root, &["diff", "--cached", "--name-only", "--no-renames", "-z"])?;
-    let held = leases::list(&session.station, &session.scope.vault).await?.leases;
-    let files =
-        staged.split(|byte| *byte == 0).filter_map(|path| std::str::from_utf8(path).ok()?.parse::<Resource>().ok());
-    let lease_on =
-        |file: &Resource| held.iter().find(|lease| lease.resource.covers(file) && lease.holder() != session.author());
-    let clashes: Vec<(Resource, &Lease)> =
-        files.filter_map(|file| lease_on(&file).map(|lease| (file, lease))).collect();
+    let clashes = leases::clashes_with_staged(&context.session(acting)?).await?;
     if context.json {
-        let clashes: Vec<_> =
-            clashes.iter().map(|(file, lease)| serde_json::json!({"file": file, "lease": lease})).collect();
         context.show(&serde_json::json!({"clashes": clashes}), "")?;
     }
-    for (file, lease) in &clashes {
+    for Clash { file, lease } in &clashes {
         warn(&one_line(&format!("hive: {file} is leased to {} until {}", lease.holder(), stamp(lease.expires_at))));
     }
     if clashes.is_empty() { Ok(()) } else { Err(HELD.into()) }

@@ -12,15 +12,15 @@ use serde_json::json;
 
 use super::{connection, context::Context};
 use crate::{
-    checkout::Checkout,
     enrol::{self, Joining, link::Linking},
+    health::status::Status,
     home::{
         bell::Bell,
         config::{Config, Share},
         read_text,
     },
     leanctx::Adapter,
-    status::Status,
+    system::checkout::Checkout,
 };
 
 #[derive(Args)]

@@ -78,7 +78,7 @@ enum Command {
     /// Show where agents got in each other's way
     Friction(friction::Options),
     /// Print a one-time link that signs you in to the dashboard
-    Dashboard(dashboard::Options),
+    Dashboard,
     /// Show the connection, the queues and what did not get through
     Status,
     /// Check this machine's set-up, and name the fix for each finding
@@ -156,7 +156,7 @@ fn dispatch(context: &Context, command: Command) -> Result<()> {
             Command::Note(command) => note::run(context, command).await,
             Command::Run(options) => run::run(context, options).await,
             Command::Friction(options) => friction::run(context, options).await,
-            Command::Dashboard(options) => dashboard::run(context, options).await,
+            Command::Dashboard => dashboard::run(context).await,
             Command::Status => health::status(context),
             Command::Doctor => health::doctor(context).await,
             Command::Flush(options) => connection::flush(context, &options).await,

@@ -10,7 +10,7 @@ use hive_protocol::{
 use super::context::{Acting, Context, Exit, text_argument};
 use crate::{
     coordination::notes::{self, Change},
-    fence,
+    delivery::fence,
 };
 
 const CONFLICT: Exit = Exit(3);

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::context::{Acting, Context, Exit, text_argument, warn};
 use crate::{
-    fence::WHOLE,
+    delivery::fence::WHOLE,
     runs::{self, Definition, Definitions, Participant, Plan, Sandbox, view},
 };
 
@@ -159,7 +159,7 @@ pub async fn run(context: &Context, Options { command }: Options) -> Result<()> 
             };
             let session = context.session(&acting)?;
             let it = Participant::open(&session, plan).await?;
-            if it.run.terms.protected.is_empty() {
+            if it.run.terms.protect.is_empty() {
                 warn("This run has no --protect, so a candidate could pass by changing the tests.");
             }
             progress(&it)
@@ -240,7 +240,7 @@ impl Of {
 fn allowed(context: &Context, change: Option<(CheckName, Option<Definition>)>) -> Result<()> {
     let (vault, mut definitions) = (context.scope()?.1.vault, Definitions::load(&context.home)?);
     if let Some((name, definition)) = change {
-        let checks = definitions.0.entry(vault.clone()).or_default();
+        let checks = definitions.vaults.entry(vault.clone()).or_default();
         match definition {
             Some(definition) => drop(checks.insert(name, definition)),
             None => drop(
@@ -251,7 +251,7 @@ fn allowed(context: &Context, change: Option<(CheckName, Option<Definition>)>) -
         }
         definitions.save(&context.home)?;
     }
-    let checks = definitions.0.remove(&vault).unwrap_or_default();
+    let checks = definitions.vaults.remove(&vault).unwrap_or_default();
     let rows = checks.iter().map(|(name, it)| {
         let words: Vec<_> = it.wrapper.iter().chain(&it.command).map(|word| shell_word(word)).collect();
         [name.to_string(), if it.unattended { "unattended" } else { "on request" }.into(), words.join(" ")]

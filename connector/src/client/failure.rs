@@ -11,9 +11,14 @@ pub enum Failure {
     Unreachable { url: String, cause: String },
     #[error("{problem}")]
     Refused { problem: Box<Problem>, retry_after: Option<Duration> },
-    /// What answered is not the relay that this machine joined, so it is told nothing.
+    #[error(
+        "A different relay now answers at {url}: it has another database, not a restored copy of the one that this machine joined. \
+         Restore that database there, or move to the new relay with `hive join URL CODE --new-identity`."
+    )]
+    OtherRelay { url: String },
+    /// Its certificate is not trusted, so nothing was sent.
     #[error("{0}")]
-    Untrusted(String),
+    Certificate(String),
     #[error("{0}")]
     Local(String),
 }
@@ -30,7 +35,7 @@ impl Failure {
     pub fn is_outage(&self) -> bool {
         match self {
             Self::Refused { problem, .. } => problem.status >= 500,
-            Self::Unreachable { .. } | Self::Untrusted(_) => true,
+            Self::Unreachable { .. } | Self::OtherRelay { .. } | Self::Certificate(_) => true,
             Self::Local(_) => false,
         }
     }

@@ -5,9 +5,12 @@ mod tls;
 pub mod token;
 mod transport;
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
-use hive_protocol::names::VaultName;
+use hive_protocol::{admin::SignInLink, names::VaultName};
 use reqwest::{Method, RequestBuilder, Response};
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -22,6 +25,8 @@ pub const PATIENTLY: Duration = Duration::from_secs(15);
 pub struct Client {
     pub transport: Transport,
     tokens: Tokens,
+    /// The last request met an outage, after which a different relay may be at the address.
+    in_doubt: AtomicBool,
 }
 
 /// The path of something in a vault.
@@ -34,6 +39,7 @@ impl Client {
         Ok(Self {
             transport: Transport::new(&credentials.relay, Some(credentials.relay_id))?,
             tokens: Tokens::new(home, credentials, purpose),
+            in_doubt: AtomicBool::new(false),
         })
     }
 
@@ -47,13 +53,18 @@ impl Client {
         let attempt = async |token: &str| {
             self.transport.send(build(self.transport.request(method.clone(), path)).bearer_auth(token)).await
         };
+        if self.in_doubt.load(Ordering::Relaxed) {
+            self.transport.health().await?;
+        }
         let token = self.tokens.current(&self.transport, None).await?;
-        match attempt(&token).await {
+        let outcome = match attempt(&token).await {
             Err(Failure::Refused { problem, .. }) if problem.status == 401 => {
                 attempt(&self.tokens.current(&self.transport, Some(&token)).await?).await
             }
             outcome => outcome,
-        }
+        };
+        self.in_doubt.store(outcome.as_ref().is_err_and(Failure::is_outage), Ordering::Relaxed);
+        outcome
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str, query: &impl Serialize) -> Result<T, Failure> {
@@ -79,6 +90,14 @@ impl Client {
         tokio::time::timeout(patience, work)
             .await
             .unwrap_or_else(|_| Err(self.transport.unreachable("no answer in time")))
+    }
+
+    /// A link that signs a browser in as this machine.
+    pub async fn sign_in_link(&self, credentials: &Credentials) -> Result<SignInLink, Failure> {
+        // Asked first, so that the secret never goes to a different relay.
+        self.transport.health().await?;
+        // With the token alone, the session would end when the token does, within 15 minutes.
+        self.call(Method::POST, "v1/sign-in-links", &serde_json::json!({"secret": credentials.secret})).await
     }
 
     /// A `GET` in a vault, for a command that someone is waiting on.

@@ -13,7 +13,7 @@ use uuid::Uuid;
 use super::{Failure, Transport};
 use crate::{
     home::{Home, credentials::Credentials},
-    store::{Millis, now},
+    system::clock::{Millis, now},
 };
 
 const TOKEN_FILE: &str = "token.json";

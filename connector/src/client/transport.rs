@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use hive_protocol::{
-    enrolment::{Health, RELAY_ID_HEADER},
+    enrolment::{Health, RELAY_ID_HEADER, is_loopback},
     limits,
     problem::{Code, Problem},
 };
@@ -40,18 +40,10 @@ impl Transport {
             .connect_timeout(Duration::from_secs(10))
             .read_timeout(SILENCE)
             .pool_idle_timeout(IDLE);
-        if endpoint.url.scheme() == "http" && Self::is_loopback(&endpoint.url) {
+        if endpoint.url.scheme() == "http" && is_loopback(&endpoint.url) {
             http = http.no_proxy();
         }
         Ok(Self { url: endpoint.url.clone(), http: http.build()?, relay_id })
-    }
-
-    pub fn is_loopback(url: &Url) -> bool {
-        match url.host() {
-            Some(url::Host::Ipv4(address)) => address.is_loopback(),
-            Some(url::Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(url::Host::Domain("localhost")),
-        }
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
@@ -69,11 +61,7 @@ impl Transport {
             self.relay_id.zip(header(RELAY_ID_HEADER).and_then(|id| id.parse::<Uuid>().ok()))
             && expected != found
         {
-            return Err(Failure::Untrusted(format!(
-                "A different relay now answers at {}: it has another database, not a restored copy of the one that this machine joined. \
-                 Restore that database there, or move to the new relay with `hive join URL CODE --new-identity`.",
-                self.url
-            )));
+            return Err(Failure::OtherRelay { url: self.url.to_string() });
         }
         let status = response.status();
         if status.is_success() {
@@ -120,13 +108,13 @@ impl Transport {
         let innermost = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source()).last();
         let cause = innermost.map(ToString::to_string).unwrap_or_default();
         if cause.contains(tls::KEY_CHANGED) {
-            Failure::Untrusted(format!(
+            Failure::Certificate(format!(
                 "The certificate at {} is not the one that the invite named, so nothing was sent. If its operator changed it on purpose, \
                  run `hive join` again with a new invite; otherwise someone may be intercepting the connection.",
                 self.url
             ))
         } else if cause.contains("certificate") {
-            Failure::Untrusted(format!(
+            Failure::Certificate(format!(
                 "The certificate at {} is not trusted ({cause}). If a private authority signed it, run `hive join` with --ca-file.",
                 self.url
             ))

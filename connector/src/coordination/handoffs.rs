@@ -13,7 +13,11 @@ use hive_protocol::{
 use uuid::Uuid;
 
 use super::leases;
-use crate::{checkout::Checkout, git, session::Session, station::Station};
+use crate::{
+    station::Station,
+    system::{checkout::Checkout, git},
+    worker::session::Session,
+};
 
 const SUMMARY_SHOWN: usize = 60;
 

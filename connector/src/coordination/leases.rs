@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use hive_protocol::{
     lease::{Lease, LeaseRequest, Leases, Resource},
     names::VaultName,
@@ -15,9 +15,10 @@ use serde::Serialize;
 
 use crate::{
     client::{BRIEFLY, Failure, in_vault},
-    screening,
-    session::Session,
+    delivery::screening,
     station::Station,
+    system::git,
+    worker::session::Session,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -115,6 +116,25 @@ pub async fn ask(session: &Session, action: Action, resource: Resource, ttl_seco
 pub async fn list(station: &Station, vault: &VaultName) -> Result<Leases> {
     let client = station.client()?;
     Ok(client.within(BRIEFLY, client.ask(vault, "leases")).await?)
+}
+
+#[derive(Serialize)]
+pub struct Clash {
+    pub file: Resource,
+    pub lease: Lease,
+}
+
+/// The files staged for a commit that another worker holds a lease on.
+pub async fn clashes_with_staged(session: &Session) -> Result<Vec<Clash>> {
+    let root = session.scope.root.as_ref().context("run this in a linked checkout")?;
+    let staged = git::output(root, &["diff", "--cached", "--name-only", "--no-renames", "-z"])?;
+    let held = list(&session.station, &session.scope.vault).await?.leases;
+    let clash = |path: &[u8]| {
+        let file: Resource = std::str::from_utf8(path).ok()?.parse().ok()?;
+        let lease = held.iter().find(|lease| lease.resource.covers(&file) && lease.holder() != session.author())?;
+        Some(Clash { file, lease: lease.clone() })
+    };
+    Ok(staged.split(|byte| *byte == 0).filter_map(clash).collect())
 }
 
 pub fn list_text(leases: &[Lease]) -> String {

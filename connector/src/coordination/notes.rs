@@ -15,15 +15,16 @@ use serde::Serialize;
 
 use crate::{
     client::BRIEFLY,
-    fence,
-    session::Session,
+    delivery::fence,
     station::Station,
     store::{
         notes::{self, View},
         outbox::{self, State},
-        time, vaults,
+        vaults,
     },
     sync::pull,
+    system::clock::time,
+    worker::session::Session,
 };
 
 const DIGEST_NOTES: usize = 12;

@@ -7,14 +7,16 @@ use std::{
 
 use anyhow::Result;
 
-use super::{RESCAN, Shared, control};
+use super::{RESCAN, Shared};
 use crate::{
-    conflicts::Sampler,
+    friction::conflicts::Sampler,
     home::{
         Stamp,
         bell::{Bell, watch_folder},
+        control,
     },
     leanctx::{self, Adapter, Install},
+    station::Station,
     store::{
         journal,
         recovery::{RESUME_FILE, ResumePoints},
@@ -29,7 +31,7 @@ const PRUNING: Duration = Duration::from_secs(600);
 
 pub fn run(shared: &Shared, wakes: &Receiver<()>) {
     let station = &shared.station;
-    shared.record("friction", &leanctx::adopt_friction(station));
+    shared.record("friction", &station.adopt_friction());
     let (mut adapter, mut sampler, mut resume_points) =
         (Adapter::new(station), Sampler::default(), ResumePoints::new());
     let (mut rescans, mut full_passes, mut prunings) = (Every::new(RESCAN), Every::new(FULL_PASS), Every::new(PRUNING));
@@ -50,7 +52,6 @@ pub fn run(shared: &Shared, wakes: &Receiver<()>) {
             );
         }
 
-        let mut pause = if watcher.is_some() { RESCAN } else { RESCAN / 4 };
         if is_woken || is_full || adapter.has_news() {
             let pass = adapter.pass(station, true);
             shared.record("bus", &pass);
@@ -59,7 +60,6 @@ pub fn run(shared: &Shared, wakes: &Receiver<()>) {
                 Bell::News.ring(&station.home);
             }
             if pass.is_ok_and(|pass| pass.unfinished) {
-                pause = Duration::ZERO;
                 shared.local_work.try_send(()).ok();
             }
         }
@@ -71,14 +71,16 @@ pub fn run(shared: &Shared, wakes: &Receiver<()>) {
             }
         }
         if is_full {
-            shared.record("upkeep", &tidy(shared, &mut resume_points, prunings.is_due()));
+            shared.record("upkeep", &tidy(station, &mut resume_points));
         }
-        is_woken = wakes.recv_timeout(pause).is_ok();
+        if prunings.is_due() {
+            shared.record("pruning", &prune(station, &adapter));
+        }
+        is_woken = wakes.recv_timeout(if watcher.is_some() { RESCAN } else { RESCAN / 4 }).is_ok();
     }
 }
 
-fn tidy(shared: &Shared, saved: &mut ResumePoints, prunes: bool) -> Result<()> {
-    let station = &shared.station;
+fn tidy(station: &Station, saved: &mut ResumePoints) -> Result<()> {
     let mut points = ResumePoints::new();
     station.store.write_lazily(|db| {
         for ended in workers::unfinished(db)?.into_iter().filter(Worker::has_finished) {
@@ -93,9 +95,18 @@ fn tidy(shared: &Shared, saved: &mut ResumePoints, prunes: bool) -> Result<()> {
         station.home.write_json(RESUME_FILE, &points)?;
         *saved = points;
     }
-    while prunes && station.store.write_lazily(upkeep::prune)? {}
     control::trim_log(&station.home);
     Ok(())
+}
+
+fn prune(station: &Station, adapter: &Adapter) -> Result<()> {
+    while station.store.write_lazily(upkeep::prune)? {}
+    // Under the write lock, so that no worker appears between the list and the removal.
+    station.store.write_lazily(|db| {
+        let remembered = workers::numbers(db)?;
+        station.home.remove_worker_lock_files(|worker| !remembered.contains(&worker));
+        adapter.forget_old_posts(db)
+    })
 }
 
 /// Due at once, and then after each period.

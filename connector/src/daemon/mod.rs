@@ -1,12 +1,16 @@
 //! The connector that runs in the background.
 
-pub mod control;
 mod local;
 mod remote;
+mod runs;
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError, mpsc},
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+        mpsc,
+    },
     time::Duration,
 };
 
@@ -20,8 +24,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     client::token::Purpose,
-    home::{Home, Stamp, bell::Bell, config, credentials},
-    pidfile, runs,
+    home::{Home, Stamp, bell::Bell, config, credentials, pidfile},
     station::Station,
     store::{self, problems, recovery},
 };
@@ -36,9 +39,7 @@ pub struct Shared {
     pub work: watch::Sender<()>,
     local_work: mpsc::SyncSender<()>,
     ending: CancellationToken,
-    /// The state file as it was when it turned out to be damaged.
-    damaged: Mutex<Option<Option<Stamp>>>,
-    state: Option<Stamp>,
+    is_damaged: AtomicBool,
     conditions: Mutex<HashMap<String, Option<String>>>,
 }
 
@@ -52,7 +53,7 @@ impl Shared {
     /// Shows a task's failure in `hive status` until it next succeeds.
     pub fn record<T>(&self, topic: &str, outcome: &Result<T>) {
         if outcome.as_ref().is_err_and(recovery::is_damage) {
-            *self.damaged.lock().unwrap_or_else(PoisonError::into_inner) = Some(self.state);
+            self.is_damaged.store(true, Ordering::SeqCst);
             return self.ending.cancel();
         }
         let message = outcome.as_ref().err().map(|error| recovery::explain(error, &self.station.home));
@@ -110,8 +111,7 @@ async fn run_until_changed(home: &Home, ending: CancellationToken) -> Result<()>
         work: watch::Sender::new(()),
         local_work,
         ending,
-        damaged: Mutex::default(),
-        state,
+        is_damaged: AtomicBool::new(false),
         conditions: Mutex::default(),
     });
 
@@ -122,8 +122,8 @@ async fn run_until_changed(home: &Home, ending: CancellationToken) -> Result<()>
     tasks.spawn_blocking(move || local::run(&files, &local_wakes));
     for vault in shared.station.vaults() {
         tasks.spawn(remote::run(shared.clone(), vault.clone()));
+        tasks.spawn(runs::run(shared.clone(), vault.clone()));
     }
-    tasks.spawn(runs::attend(shared.clone()));
 
     let mut work = shared.work.subscribe();
     let is_current = || {
@@ -143,7 +143,7 @@ async fn run_until_changed(home: &Home, ending: CancellationToken) -> Result<()>
     drop(bell);
     tasks.shutdown().await;
 
-    let damaged = shared.damaged.lock().unwrap_or_else(PoisonError::into_inner).take();
+    let is_damaged = shared.is_damaged.load(Ordering::SeqCst);
     drop(shared);
-    damaged.map_or(outcome, |state| recovery::rebuild(home, state).map(drop))
+    if is_damaged { recovery::rebuild(home, state).map(drop) } else { outcome }
 }

@@ -13,7 +13,10 @@ use super::{RESCAN, Shared};
 use crate::{
     client::Failure,
     home::bell::Bell,
-    store::friction,
+    store::{
+        friction,
+        problems::{self, FETCH, SEND},
+    },
     sync::{
         pull::{self, POLL_SECONDS},
         push::{Pushed, Pusher},
@@ -39,7 +42,7 @@ struct Retry<'a> {
 
 impl<'a> Retry<'a> {
     fn new(shared: &'a Shared, task: &str, vault: &VaultName) -> Self {
-        Self { shared, topic: format!("{task}:{vault}"), delays: None }
+        Self { shared, topic: problems::topic(task, vault), delays: None }
     }
 
     async fn after<T>(&mut self, outcome: Result<T>) -> Option<T> {
@@ -68,7 +71,7 @@ impl<'a> Retry<'a> {
 }
 
 async fn fetch(shared: &Shared, vault: &VaultName) {
-    let (station, mut retry) = (&shared.station, Retry::new(shared, "fetch", vault));
+    let (station, mut retry) = (&shared.station, Retry::new(shared, FETCH, vault));
     let mut is_connected = false;
     loop {
         let step = async {
@@ -93,7 +96,7 @@ async fn fetch(shared: &Shared, vault: &VaultName) {
 
 async fn send(shared: &Shared, vault: &VaultName) {
     let (mut work, mut pusher, mut retry) =
-        (shared.work.subscribe(), Pusher::default(), Retry::new(shared, "send", vault));
+        (shared.work.subscribe(), Pusher::default(), Retry::new(shared, SEND, vault));
     loop {
         work.mark_unchanged();
         match retry.after(pusher.push(&shared.station, vault).await).await {

@@ -2,7 +2,7 @@
 
 use std::{path::Path, time::Duration};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use chrono::{DateTime, TimeDelta, Utc};
 use hive_protocol::{
     admin::Vaults,
@@ -12,14 +12,14 @@ use hive_protocol::{
 };
 
 use crate::{
-    checkout::Checkout,
     client::{BRIEFLY, PATIENTLY, in_vault},
     home::{
         Home,
         config::{Config, Link, Share},
     },
-    station::Station,
+    station::{Station, require_joined},
     store::{Db, journal, vaults},
+    system::checkout::Checkout,
 };
 
 /// Also delivers the vault's entries from `start` on.
@@ -87,12 +87,7 @@ pub async fn prepare_link(station: &mut Station, vault: &VaultName, since: Optio
     let (client, is_known) = (station.client()?, station.credentials.vaults.contains_key(vault));
     if !is_known {
         let Vaults { vaults } = client.within(PATIENTLY, client.get("v1/vaults", &())).await?;
-        if vaults.iter().all(|listed| listed.name != *vault) {
-            let names = vaults.iter().map(|listed| listed.name.as_str()).collect::<Vec<_>>().join(", ");
-            bail!(
-                "this machine has not joined a vault named {vault}; its vaults are: {names}. To add one, run `hive join` with an invite to it"
-            );
-        }
+        require_joined(vault, vaults.iter().map(|listed| &listed.name))?;
     } else if since.is_none() && station.config.links.iter().any(|link| link.vault == *vault) {
         return Ok(());
     }

@@ -21,10 +21,10 @@ use crate::{
         Failure, PATIENTLY, Transport, in_vault,
         token::{self, Purpose},
     },
-    daemon::control,
     home::{
         Home,
         config::Config,
+        control,
         credentials::{self, Credentials, Endpoint},
     },
     station::Station,
@@ -121,7 +121,7 @@ fn relay_url(text: &str, allow_http: bool) -> Result<Url> {
         url.filter(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none() && url.fragment().is_none());
     let url = url.context("the relay's address is not valid; write it as https://HOST:PORT")?;
     ensure!(
-        url.scheme() == "https" || allow_http || Transport::is_loopback(&url),
+        url.scheme() == "https" || allow_http || hive_protocol::enrolment::is_loopback(&url),
         "{url} would carry this machine's secret and entries unencrypted. Use https (`hive-relay --tls-self-signed` needs no domain), or pass --allow-http on a network that you trust"
     );
     Ok(url)

@@ -6,8 +6,8 @@ use anyhow::Result;
 use hive_protocol::{entry::Entry, names::VaultName};
 
 use crate::{
+    delivery::post::{self, Origin},
     home::{config::Config, credentials::Credentials},
-    post::{self, Origin},
     station::Station,
     store::{
         journal,

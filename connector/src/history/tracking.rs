@@ -7,12 +7,11 @@ use uuid::Uuid;
 
 use crate::{
     client::BRIEFLY,
-    post::lifetime,
+    delivery::post,
     station::Station,
     store::{
         journal,
         outbox::{self, State},
-        time,
     },
 };
 
@@ -45,24 +44,12 @@ pub struct Tracked {
 
 pub async fn track(station: &Station, vault: &VaultName, id: Uuid) -> Result<Tracked> {
     let (kept, posted) = station.store.read(|db| Ok((journal::find(db, id)?, outbox::find(db, id)?)))?;
-    let (client, me) = (station.client()?, &station.credentials);
+    let client = station.client()?;
     let entry = match (kept, &posted) {
         (Some(kept), posted) => {
             Entry { seq: kept.entry.seq.or(posted.as_ref().and_then(|posted| posted.seq)), ..kept.entry }
         }
-        (None, Some(posted)) => {
-            let (stored_at, sent) = (time(posted.posted_at), posted.entry.clone());
-            let expires_at = time(posted.posted_at + lifetime(&sent));
-            Entry {
-                id,
-                seq: posted.seq,
-                machine: me.name.clone(),
-                machine_id: me.machine_id,
-                stored_at,
-                expires_at,
-                sent,
-            }
-        }
+        (None, Some(posted)) => post::as_entry(station, posted),
         (None, None) => match client.ask(vault, format!("entries/{id}")).await {
             Err(failure) if failure.code() == Some(Code::NotFound) => {
                 return Err(failure).with_context(|| format!("no entry {id} in {vault}"));

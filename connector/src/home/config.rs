@@ -5,20 +5,21 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
 use hive_protocol::names::VaultName;
 use serde::{Deserialize, Serialize};
 use toml_edit::DocumentMut;
 
 use super::{Home, read_text};
-use crate::checkout::Checkout;
+use crate::system::checkout::Checkout;
 
 pub const FILE: &str = "config.toml";
 const FORMAT: u32 = 1;
 const DEFAULT_OUTBOX_LIMIT: u64 = 100_000;
-/// These say where LeanCTX keeps its bus.
-const REMEMBERED_VARIABLES: [&str; 3] = ["LEAN_CTX_DATA_DIR", "XDG_DATA_HOME", "XDG_CONFIG_HOME"];
+/// These say where LeanCTX keeps its bus and its settings.
+const REMEMBERED_VARIABLES: [&str; 4] =
+    ["LEAN_CTX_DATA_DIR", "LEAN_CTX_CONFIG_DIR", "XDG_DATA_HOME", "XDG_CONFIG_HOME"];
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -27,6 +28,8 @@ pub struct Config {
     /// How many entries may wait to be sent.
     #[serde(skip_serializing_if = "Option::is_none")]
     outbox_limit: Option<u64>,
+    #[serde(skip)]
+    outbox_limit_override: Option<u64>,
     /// Stands in for variables that the connector lacks when a service or an agent's host starts it.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     environment: BTreeMap<String, String>,
@@ -81,21 +84,11 @@ impl Link {
 
 impl Config {
     pub fn load(home: &Home) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            format: u32,
-        }
-        let path = home.path(FILE);
-        let text = read_text(&path)?.unwrap_or_default();
-        let format = toml::from_str(&text).map_or(FORMAT, |Versioned { format }| format);
-        ensure!(
-            format <= FORMAT,
-            "{} was written by a newer hive (format {format}); upgrade hive. Nothing was changed",
-            path.display()
-        );
-        toml::from_str(&text).with_context(|| {
-            format!("{} is not valid; correct it, or remove it and run `hive link` again", path.display())
-        })
+        let mut config: Self = home.read_toml(FILE, FORMAT, "correct it, or remove it and run `hive link` again")?;
+        let limit = from_process("HIVE_OUTBOX_LIMIT").map(|limit| limit.parse()).transpose();
+        config.outbox_limit_override =
+            limit.context("HIVE_OUTBOX_LIMIT is not a number of entries; correct or unset it")?;
+        Ok(config)
     }
 
     /// Changes the file under a lock. Parts that do not change keep their comments.
@@ -134,10 +127,7 @@ impl Config {
     }
 
     pub fn outbox_limit(&self) -> u64 {
-        from_process("HIVE_OUTBOX_LIMIT")
-            .and_then(|limit| limit.parse().ok())
-            .or(self.outbox_limit)
-            .unwrap_or(DEFAULT_OUTBOX_LIMIT)
+        self.outbox_limit_override.or(self.outbox_limit).unwrap_or(DEFAULT_OUTBOX_LIMIT)
     }
 
     pub fn variable(&self, name: &str) -> Option<String> {

@@ -2,7 +2,9 @@
 
 pub mod bell;
 pub mod config;
+pub mod control;
 pub mod credentials;
+pub mod pidfile;
 
 use std::{
     fs::{self, File},
@@ -11,9 +13,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use etcetera::BaseStrategy;
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 #[derive(Debug, Clone)]
 pub struct Home(PathBuf);
@@ -65,6 +67,20 @@ impl Home {
         self.open(&format!("locks/{name}"))
     }
 
+    /// A file to lock for one purpose of one worker.
+    pub fn worker_lock_file(&self, purpose: &str, worker: i64) -> Result<File> {
+        self.lock_file(&format!("{purpose}.{worker}"))
+    }
+
+    pub fn remove_worker_lock_files(&self, is_forgotten: impl Fn(i64) -> bool) {
+        let worker_of = |path: &Path| path.extension()?.to_str()?.parse().ok();
+        for path in fs::read_dir(self.path("locks")).into_iter().flatten().flatten().map(|file| file.path()) {
+            if worker_of(&path).is_some_and(&is_forgotten) {
+                fs::remove_file(path).ok();
+            }
+        }
+    }
+
     pub fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
         self.subfolder("")?;
         replace_file(&self.path(name), bytes)
@@ -72,6 +88,23 @@ impl Home {
 
     pub fn write_json(&self, name: &str, value: &impl Serialize) -> Result<()> {
         self.write(name, &serde_json::to_vec_pretty(value)?)
+    }
+
+    /// For files that people may edit: one that is missing reads as empty. `repair` says what to do with a bad one.
+    pub fn read_toml<T: DeserializeOwned>(&self, name: &str, newest_format: u32, repair: &str) -> Result<T> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        let path = self.path(name);
+        let text = read_text(&path)?.unwrap_or_default();
+        let format = toml::from_str(&text).map_or(newest_format, |Versioned { format }| format);
+        ensure!(
+            format <= newest_format,
+            "{} was written by a newer hive (format {format}); upgrade hive. Nothing was changed",
+            path.display()
+        );
+        toml::from_str(&text).with_context(|| format!("{} is not valid; {repair}", path.display()))
     }
 
     /// For files that can be made again: one that is missing or damaged reads as `None`.

@@ -10,10 +10,10 @@ use serde_json::{Value, value::RawValue};
 
 use super::Input;
 use crate::{
+    delivery::post::{self, Origin},
     home::bell::Bell,
-    post::{self, Origin},
-    session::Session,
-    store::{routing, upkeep, workers},
+    store::{bus, routing, workers},
+    worker::session::Session,
 };
 
 const CATEGORY: &str = "mirrored";
@@ -41,10 +41,10 @@ pub fn send_message(session: &Session, input: &Input) -> Result<()> {
     };
     let station = &session.station;
     station.store.write(|db| {
-        if upkeep::is_collected(db, entry.key.as_str())? {
+        if bus::is_collected(db, entry.key.as_str())? {
             return Ok(());
         }
-        upkeep::collect(db, entry.key.as_str())?;
+        bus::collect(db, entry.key.as_str())?;
         let shown_to = match recipient {
             // The host has shown a broadcast to the whole team, which is every agent that has hooks here.
             None => Some(routing::HOOKED.into()),

@@ -16,9 +16,11 @@ use serde_json::{json, value::RawValue};
 
 use crate::{
     coordination::notes,
-    reading::{Manner, PageSize},
-    seat::{self, Seat},
-    session::Session,
+    worker::{
+        reading::{Manner, PageSize},
+        seat::{self, Seat},
+        session::Session,
+    },
 };
 
 /// The host cuts added context at 10,000 characters.

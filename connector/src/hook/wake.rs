@@ -9,11 +9,12 @@ use hive_protocol::friction::REPLY_LOOP;
 
 use crate::{
     home::bell::Bell,
-    session::Session,
     store::{
-        Db, MINUTE, Millis, friction, inbox, now,
+        Db, friction, inbox,
         workers::{self, Wakes},
     },
+    system::clock::{MINUTE, Millis, now},
+    worker::session::Session,
 };
 
 /// Turns that Hive starts or prolongs in a row, with no word from a person, before it stops.
@@ -28,7 +29,7 @@ const REASON: &str = "Hive: an entry for you has arrived. Read it with Hive's in
 pub async fn wait(session: &Session) -> Result<Option<String>> {
     let station = &session.station;
     // The host starts one of these each time the agent stops, and does not merge them.
-    let turn = station.home.lock_file(&format!("waker-{}", session.worker.number))?;
+    let turn = station.home.worker_lock_file("waker", session.worker.number)?;
     if turn.try_lock().is_err() {
         return Ok(None);
     }

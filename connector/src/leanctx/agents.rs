@@ -9,10 +9,13 @@ use hive_protocol::names::WorkerId;
 use super::{registry::Registry, roots::Roots};
 use crate::{
     home::config::Link,
-    process,
     store::{
-        DAY, Db, friction, inbox, now,
+        Db, friction, inbox,
         workers::{self, Sighting, Via, Worker},
+    },
+    system::{
+        clock::{DAY, now},
+        process,
     },
 };
 

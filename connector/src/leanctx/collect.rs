@@ -15,10 +15,10 @@ use super::{
     roots::{self, Roots},
 };
 use crate::{
+    delivery::post::{self, Origin},
     home::config::{Link, Share},
-    post::{self, Origin},
     station::Station,
-    store::{Db, problems, upkeep},
+    store::{Db, bus, problems},
 };
 
 /// Hive's own deliveries, and those of LeanCTX's hosted service.
@@ -26,13 +26,13 @@ const DELIVERED_PREFIXES: [&str; 2] = ["hive-inbound", "hive:"];
 
 pub fn new_posts(station: &Station, db: &Db, registry: &Registry, install: &Install, roots: &mut Roots) -> Result<()> {
     for post in registry.posts().filter(|post| might_leave(post)) {
-        if upkeep::is_collected(db, &post.id)? {
+        if bus::is_collected(db, &post.id)? {
             continue;
         }
         let (Some(root), worker) = (&post.project_root, WorkerId::nearest(&post.from_agent)) else { continue };
         let Some(link) = roots.link(db, root)? else {
             if roots::is_gone(root) && station.config.links.iter().any(|link| is_shared(post, link)) {
-                upkeep::collect(db, &post.id)?;
+                bus::collect(db, &post.id)?;
                 let message = format!(
                     "Entries on LeanCTX's bus were posted in {root}, which was removed before Hive could tell whether it was linked. \
                      They were not sent; send again any that matter."
@@ -44,7 +44,7 @@ pub fn new_posts(station: &Station, db: &Db, registry: &Registry, install: &Inst
         if !is_shared(post, link) {
             continue;
         }
-        upkeep::collect(db, &post.id)?;
+        bus::collect(db, &post.id)?;
         let to = post.to_agent.as_deref().map(str::parse::<Address>).transpose();
         let role = registry.agent(&post.from_agent).and_then(|agent| agent.declared_role());
         let entry = NewEntry {

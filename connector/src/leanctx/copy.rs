@@ -14,10 +14,7 @@ use super::{
     agents::BusAgent,
     registry::{KEY, Post},
 };
-use crate::{
-    fence,
-    store::{journal::Kept, time},
-};
+use crate::{delivery::fence, store::journal::Kept, system::clock::time};
 
 const KEY_PREFIX: &str = "hive-inbound:";
 /// Lists the agents that Hive put in `read_by` itself, to keep the copy from them.

@@ -22,12 +22,13 @@ use self::{
 use crate::{
     home::Stamp,
     station::Station,
-    store::{friction, problems, upkeep},
+    store::{Db, bus, problems},
 };
 
 pub const WATCHED_FILES: [&str; 2] = [registry::FILE, friction_log::FILE];
 /// After this many rewrites have been overtaken by an agent's, the next is made under the lock.
 const UNLOCKED_ATTEMPTS: usize = 2;
+const TOPIC: &str = "leanctx";
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Adapter {
@@ -35,7 +36,6 @@ pub struct Adapter {
     friction_log: Option<Stamp>,
     /// The registry that the last pass saw.
     registry: Option<Registry>,
-    tidied: bool,
 }
 
 /// What a pass did that others may be waiting for.
@@ -48,19 +48,15 @@ pub struct Pass {
 
 impl Adapter {
     pub fn new(station: &Station) -> Self {
-        Self { install: Install::find(&station.config), friction_log: None, registry: None, tidied: false }
+        Self { install: Install::find(&station.config), friction_log: None, registry: None }
     }
 
     /// Brings the bus and the store up to date with each other. With `places` false it only reads the bus.
     pub fn pass(&mut self, station: &Station, places: bool) -> Result<Pass> {
-        let exchanged = self.exchange(station, places);
-        let fault = exchanged
-            .as_ref()
-            .err()
-            .and_then(|error| error.downcast_ref::<registry::Unusable>())
-            .map(ToString::to_string);
-        station.store.write_lazily(|db| problems::condition(db, "leanctx", fault.as_deref()))?;
-        let mut pass = if fault.is_some() { Pass::default() } else { exchanged? };
+        let mut pass = self.exchange(station, places).or_else(|error| {
+            let fault = error.downcast::<registry::Unusable>()?.to_string();
+            station.store.write_lazily(|db| problems::condition(db, TOPIC, Some(&fault))).map(|()| Pass::default())
+        })?;
 
         let stamp = Stamp::of(&self.install.agents_dir().join(friction_log::FILE));
         if stamp != self.friction_log {
@@ -82,13 +78,11 @@ impl Adapter {
                 }
                 let snapshot = Snapshot::read(&folder)?;
                 let registry = self.registry.take().unwrap_or_default().follow(&snapshot)?;
+                problems::condition(db, TOPIC, None)?;
                 let (changes, mut roots) = (db.changes(), Roots::new(station));
                 let readers = agents::mirror(db, &registry, &mut roots)?;
                 collect::new_posts(station, db, &registry, &self.install, &mut roots)?;
                 let rewrite = placement::plan(db, &registry, &readers, self.install.capacity)?.filter(|_| places);
-                if !std::mem::replace(&mut self.tidied, true) {
-                    upkeep::forget_collected(db, &registry.posts().map(|post| post.id.as_str()).collect::<Vec<_>>())?;
-                }
                 pass.changed |= db.changes() != changes;
                 let rewrite = rewrite.map(|scratchpad| registry.with_scratchpad(&scratchpad)).transpose()?;
                 self.registry = Some(registry);
@@ -110,6 +104,12 @@ impl Adapter {
             || Stamp::of(&folder.join(friction_log::FILE)) != self.friction_log
     }
 
+    /// Forgets having collected old posts, except those that are still on the bus.
+    pub fn forget_old_posts(&self, db: &Db) -> Result<()> {
+        let Some(registry) = &self.registry else { return Ok(()) };
+        bus::forget_collected(db, &registry.posts().map(|post| post.id.as_str()).collect::<Vec<_>>())
+    }
+
     /// Counts the live agents, or says why the bus cannot be used.
     pub fn examine(install: &Install) -> Result<usize> {
         Ok(Registry::parse(&Snapshot::read(&install.agents_dir())?)?
@@ -118,16 +118,4 @@ impl Adapter {
             .filter(|agent| agent.is_live())
             .count())
     }
-}
-
-/// Moves counts made before a checkout was linked into its vault.
-pub fn adopt_friction(station: &Station) -> Result<()> {
-    station.store.write(|db| {
-        for root in friction::unlinked_roots(db)? {
-            if let Some(scope) = station.linked(&root) {
-                friction::adopt(db, &root.to_string_lossy(), &scope.vault)?;
-            }
-        }
-        Ok(())
-    })
 }

@@ -15,7 +15,7 @@ use super::{
     registry::{Post, Registry},
 };
 use crate::{
-    notice,
+    delivery::notice,
     store::{Db, inbox, journal, routing::Reader, workers},
 };
 
@@ -73,15 +73,15 @@ pub fn plan(db: &Db, registry: &Registry, agents: &[BusAgent], capacity: usize) 
 
     let mut unread = Vec::new();
     for (slot, audience) in &wanted {
-        let neighbours = live
-            .iter()
-            .filter(|agent| slot.to_agent.is_none() && agent.root == slot.root)
-            .map(|agent| agent.agent_id.as_str());
-        let hidden_from: Vec<&str> = neighbours.filter(|agent| !audience.contains(agent)).collect();
-        match (standing.get(slot), journal::at(db, slot.position)?) {
-            (Some(raw), _) => unread.push(Box::clone(raw)),
-            (None, Some(kept)) => unread.push(copy::make(&kept, slot, &hidden_from)?),
-            (None, None) => {}
+        if let Some(raw) = standing.get(slot) {
+            unread.push(Box::clone(raw));
+        } else if let Some(kept) = journal::at(db, slot.position)? {
+            let neighbours = live
+                .iter()
+                .filter(|agent| slot.to_agent.is_none() && agent.root == slot.root)
+                .map(|agent| agent.agent_id.as_str());
+            let hidden_from: Vec<&str> = neighbours.filter(|agent| !audience.contains(agent)).collect();
+            unread.push(copy::make(&kept, slot, &hidden_from)?);
         }
     }
     // Hive's read copies go first, so that they are also the first that LeanCTX drops.
@@ -109,10 +109,12 @@ fn record_reads(db: &Db, position: i64, post: &Post, agents: &[BusAgent]) -> Res
 /// Shares the room out in turns. Agents that are known to read get most of it first, so that those
 /// which never read cannot hold them back.
 fn wanted<'a>(db: &Db, live: &[&'a BusAgent], room: usize) -> Result<Wanted<'a>> {
-    let mut queues = Vec::new();
+    let vaults: BTreeSet<_> = live.iter().map(|agent| &agent.worker.vault).collect();
+    let rosters = vaults.into_iter().map(|vault| Ok((vault, workers::all(db, vault)?)));
+    let (rosters, mut queues) = (rosters.collect::<Result<BTreeMap<_, _>>>()?, Vec::new());
     for agent in live.iter().filter(|agent| agent.worker.twin.is_none()) {
-        let everyone = workers::all(db, &agent.worker.vault)?;
-        let reader = Reader::of(&agent.worker, &everyone);
+        let everyone = &rosters[&agent.worker.vault];
+        let reader = Reader::of(&agent.worker, everyone);
         tell_of_earlier(db, agent, &reader)?;
         let read_at = everyone.iter().find(|worker| worker.number == reader.number).and_then(|worker| worker.read_at);
         queues.push((read_at, *agent, inbox::unread(db, &reader, room)?.into_iter().peekable()));

@@ -15,7 +15,7 @@ use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 use uuid::Uuid;
 
-use crate::{home::Stamp, process::Process};
+use crate::{home::Stamp, system::process::Process};
 
 pub const FILE: &str = "registry.json";
 const LOCK_FILE: &str = "registry.lock";

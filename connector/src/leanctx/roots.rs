@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::{
     home::config::Link,
     station::Station,
-    store::{Db, upkeep},
+    store::{Db, bus},
 };
 
 pub struct Roots<'a> {
@@ -36,11 +36,11 @@ impl<'a> Roots<'a> {
         let folder = Path::new(root);
         if !is_gone(root) {
             let link = folder.is_absolute().then(|| self.station.linked(folder)?.link).flatten();
-            link.iter().try_for_each(|link| upkeep::remember_root(db, root, &identity(link)))?;
+            link.iter().try_for_each(|link| bus::remember_root(db, root, &identity(link)))?;
             return Ok(link);
         }
         // A worktree that has been removed, or a checkout that has moved, keeps the link that it had.
-        let remembered = upkeep::link_of_root(db, root)?;
+        let remembered = bus::link_of_root(db, root)?;
         let mut links =
             self.station.config.links.iter().filter(|link| self.station.credentials.vaults.contains_key(&link.vault));
         Ok(links.find(|link| link.path == folder || remembered == Some(identity(link))).cloned())

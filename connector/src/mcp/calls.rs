@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail};
 use hive_protocol::{
     address::Address,
     entry::{NewEntry, Privacy},
+    friction::FrictionQuery,
     handoff::Offer,
-    insight::Summary,
     names::{Key, NoteName},
     note::NoteType,
 };
@@ -15,20 +15,21 @@ use rmcp::model::JsonObject;
 use serde::Deserialize;
 
 use crate::{
-    client::{BRIEFLY, PATIENTLY, in_vault},
+    client::BRIEFLY,
     coordination::{
         handoffs,
         leases::{self, Action},
         notes::{self, Change},
         roster,
     },
-    fence,
+    delivery::fence,
+    friction::report,
     history::{self, Filter},
-    post::Origin,
-    reading::{Manner, PageSize},
-    report,
-    session::Session,
     sync,
+    worker::{
+        reading::{Manner, PageSize},
+        session::Session,
+    },
 };
 
 const PAGE: PageSize = PageSize { entries: 20, bytes: 12_000 };
@@ -86,10 +87,8 @@ pub async fn call(session: &Session, folder: &Path, tool: &str, mut arguments: J
         "handoff" => handoff(session, folder, arguments).await,
         "note" => note(session, arguments).await,
         "friction" => {
-            let (client, since) = (station.client()?, [("since", arguments.since.as_deref().unwrap_or("24h"))]);
-            Ok(report::short(
-                &client.within(PATIENTLY, client.get::<Summary>(&in_vault(vault, "friction/summary"), &since)).await?,
-            ))
+            let query = FrictionQuery { since: arguments.since.or(Some("24h".into())), ..FrictionQuery::default() };
+            Ok(report::short(&report::summary(station.client()?, vault, &query).await?))
         }
         _ => bail!("there is no such tool"),
     }
@@ -112,9 +111,8 @@ fn send(session: &Session, arguments: Arguments) -> Result<String> {
         reply_to: arguments.reply_to.map(|id| history::resolve_id(&session.station, &id)).transpose()?,
         ..message
     };
-    let (posted, is_duplicate) = session.post(entry, Origin::default())?;
-    let doubt = session.doubt_about(&posted.entry)?.map(|doubt| format!(" {doubt}")).unwrap_or_default();
-    Ok(format!("{} {}.{doubt}", if is_duplicate { "Already sent as" } else { "Sent" }, posted.id))
+    let sent = session.send(entry)?;
+    Ok(format!("{sent}. {}", sent.doubt.as_deref().unwrap_or_default()).trim_end().into())
 }
 
 async fn inbox(session: &Session, wait_seconds: u64) -> Result<String> {

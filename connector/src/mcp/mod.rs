@@ -22,11 +22,13 @@ use rmcp::{
 use crate::{
     coordination::notes,
     home::{Home, bell::Bell},
-    seat::{self, Seat},
-    session::Session,
     store::{
         recovery,
         workers::{self, Worker},
+    },
+    worker::{
+        seat::{self, Seat},
+        session::Session,
     },
 };
 

@@ -8,9 +8,9 @@ use serde_json::json;
 
 use super::tools::tool;
 use crate::{
-    fence,
+    delivery::fence,
     runs::{self, Participant, Plan, view},
-    session::Session,
+    worker::session::Session,
 };
 
 const ACTIONS: [&str; 10] = ["open", "take", "submit", "withdraw", "diff", "review", "check", "show", "list", "cancel"];

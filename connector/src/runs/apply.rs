@@ -13,7 +13,7 @@ use super::{
     sandbox::{Sandbox, Trial},
     short_id,
 };
-use crate::fence;
+use crate::delivery::fence;
 
 #[derive(Serialize)]
 pub struct Applied {

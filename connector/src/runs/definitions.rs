@@ -9,9 +9,10 @@ use hive_protocol::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::home::{Home, read_text};
+use crate::home::Home;
 
 const FILE: &str = "checks.toml";
+const FORMAT: u32 = 1;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -43,13 +44,16 @@ impl Definition {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Definitions(pub BTreeMap<VaultName, BTreeMap<CheckName, Definition>>);
+#[serde(default, deny_unknown_fields)]
+pub struct Definitions {
+    format: u32,
+    #[serde(rename = "vault")]
+    pub vaults: BTreeMap<VaultName, BTreeMap<CheckName, Definition>>,
+}
 
 impl Definitions {
     pub fn load(home: &Home) -> Result<Self> {
-        let file = home.path(FILE);
-        toml::from_str(&read_text(&file)?.unwrap_or_default())
-            .with_context(|| format!("{} is not valid; correct or delete it", file.display()))
+        Ok(Self { format: FORMAT, ..home.read_toml(FILE, FORMAT, "correct or delete it")? })
     }
 
     pub fn save(&self, home: &Home) -> Result<()> {
@@ -57,7 +61,7 @@ impl Definitions {
     }
 
     pub fn get(&self, vault: &VaultName, name: &CheckName) -> Result<&Definition> {
-        let definition = self.0.get(vault).and_then(|checks| checks.get(name)).with_context(|| {
+        let definition = self.vaults.get(vault).and_then(|checks| checks.get(name)).with_context(|| {
             format!("this machine has no check named {name} for {vault}; its owner can allow one with `hive run allow {name} -- COMMAND`")
         })?;
         definition.validate()?;

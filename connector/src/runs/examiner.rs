@@ -13,7 +13,10 @@ use super::{
     quarantine::Quarantine,
     sandbox::{Sandbox, Trial},
 };
-use crate::{fence, screening, station::Station};
+use crate::{
+    delivery::{fence, screening},
+    station::Station,
+};
 
 pub struct Examiner<'a> {
     pub station: &'a Station,
@@ -47,7 +50,7 @@ impl Examiner<'_> {
     }
 
     pub fn protected(&self, definition: &Definition) -> Vec<String> {
-        [&self.run.terms.protected[..], &definition.protect].concat()
+        [&self.run.terms.protect[..], &definition.protect].concat()
     }
 
     /// The report and the output, ready to leave this machine.

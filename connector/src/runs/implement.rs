@@ -12,7 +12,7 @@ use super::{
     quarantine::Quarantine,
     short_id, worktree,
 };
-use crate::screening;
+use crate::delivery::screening;
 
 #[derive(Serialize)]
 pub struct Taken {

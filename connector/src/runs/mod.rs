@@ -1,7 +1,6 @@
 //! Runs: competing changes from several machines, reviewed, independently checked, selected and applied.
 
 mod apply;
-mod background;
 mod bundles;
 mod changes;
 mod definitions;
@@ -15,15 +14,17 @@ mod plan;
 mod process;
 mod quarantine;
 mod sandbox;
+mod unattended;
 pub mod view;
 mod worktree;
 
 pub use self::{
-    background::attend,
+    bundles::restore as restore_bundles,
     definitions::{Definition, Definitions},
     participant::{Participant, list},
     plan::Plan,
     sandbox::Sandbox,
+    unattended::take_due_checks,
 };
 
 /// Enough of a run's id for a branch or a table.

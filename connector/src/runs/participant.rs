@@ -11,7 +11,7 @@ use hive_protocol::{
 use uuid::Uuid;
 
 use super::{examiner::Examiner, git::Git, plan::Plan};
-use crate::{session::Session, station::Station};
+use crate::{station::Station, worker::session::Session};
 
 const SHORTEST_COMMIT: usize = 7;
 
@@ -28,7 +28,7 @@ pub async fn list(station: &Station, vault: &VaultName) -> Result<Runs> {
 /// Replays the journal here, so that nothing is acted on that breaks the rules.
 pub async fn load(station: &Station, vault: &VaultName, id: Uuid) -> Result<(Run, Journal)> {
     let journal: Journal = station.client()?.ask(vault, format!("runs/{id}/journal")).await?;
-    Ok((Run::replay(&journal.steps).context("the relay's journal of this run is not valid")?, journal))
+    Ok((Run::replay(&journal.steps).context("this run's journal cannot be replayed here")?, journal))
 }
 
 impl<'a> Participant<'a> {

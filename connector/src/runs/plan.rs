@@ -79,12 +79,13 @@ impl Plan {
             time::parse_duration(given.as_deref().unwrap_or(default)).map(time::seconds)
         };
         let terms = RunTerms {
+            rules: RunTerms::RULES,
             base: checkout.commit(self.base.as_deref().unwrap_or("HEAD")).await?,
             implementers: self.implementers,
             reviewers,
             verifiers: or(self.verifiers, at_hand),
             check: self.check.context("a run needs a check; name one with --check")?,
-            protected: self.protect,
+            protect: self.protect,
             revisions: self.revisions.unwrap_or(2),
             submit_seconds: seconds(self.submit_within, "1h")?,
             review_seconds: seconds(self.review_within, "2h")?,

@@ -8,7 +8,7 @@ use hive_protocol::{
 };
 
 use super::{apply::Applied, implement::Taken, judge::Checked, short_id};
-use crate::fence;
+use crate::delivery::fence;
 
 /// One line on where the run stands, its verdict if it has one, and the turns that are due.
 pub fn progress(run: &Run) -> String {
@@ -40,7 +40,7 @@ pub fn whole(run: &Run, most_bytes: usize) -> String {
     };
     let terms = &run.terms;
     let mut task = run.task.trim_end().to_owned();
-    task.extend((!terms.protected.is_empty()).then(|| format!("\n\nProtected: {}", terms.protected.join(", "))));
+    task.extend((!terms.protect.is_empty()).then(|| format!("\n\nProtected: {}", terms.protect.join(", "))));
     let revisions = counted(terms.revisions.into(), "revision", "revisions");
     let mut parts = vec![
         progress(run),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::Launch;
-use crate::git;
+use crate::system::git;
 
 const SHEBANG: &str = "#!/bin/sh\n";
 const MARK: &str = "# added by hive setup git";

@@ -3,6 +3,7 @@
 mod codex;
 mod git_hook;
 mod json;
+pub mod service;
 
 use std::{
     fs,
@@ -14,9 +15,8 @@ use anyhow::{Context, Result};
 use hive_protocol::terminal::shell_word;
 
 use crate::{
-    checkout::Checkout,
-    daemon::control,
-    home::{Home, read_text, replace_file},
+    home::{Home, control, read_text, replace_file},
+    system::checkout::Checkout,
 };
 
 const SERVER: &str = "hive";

@@ -124,8 +124,9 @@ pub fn unreported(db: &Db, vault: &VaultName) -> Result<Unreported> {
         }
         Ok((at, worker, signal, count))
     })?;
-    report.reported_through =
-        (rows.len() < ROWS_PER_REPORT as usize).then(|| time(now() + vaults::clock_offset(db).unwrap_or(0)));
+    // A report that more rows will follow vouches for no time. Naming none would mean now.
+    let is_complete = rows.len() < ROWS_PER_REPORT as usize;
+    report.reported_through = Some(time(if is_complete { now() + vaults::clock_offset(db)? } else { 0 }));
     Ok(Unreported { report, rows })
 }
 

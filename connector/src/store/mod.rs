@@ -1,5 +1,6 @@
 //! The connector's SQLite state. Every Hive process on the machine opens it directly.
 
+pub mod bus;
 pub mod friction;
 pub mod inbox;
 pub mod journal;
@@ -21,26 +22,14 @@ use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql, TransactionBehavior, types::FromSql};
 use serde::de::DeserializeOwned;
 
-use crate::home::Home;
+use crate::{
+    home::Home,
+    system::clock::{DAY, HOUR, MINUTE, Millis, now, time},
+};
 
 pub const FILE: &str = "state.db";
 /// Released migrations are never edited; a change is a new one at the end.
 const MIGRATIONS: [&str; 1] = [include_str!("0001_first.sql")];
-
-/// Milliseconds since 1970 on this machine's clock.
-pub type Millis = i64;
-
-pub const MINUTE: Millis = 60_000;
-pub const HOUR: Millis = 60 * MINUTE;
-pub const DAY: Millis = 24 * HOUR;
-
-pub fn now() -> Millis {
-    chrono::Utc::now().timestamp_millis()
-}
-
-pub fn time(millis: Millis) -> chrono::DateTime<chrono::Utc> {
-    chrono::DateTime::from_timestamp_millis(millis).unwrap_or_default()
-}
 
 pub struct Store(Mutex<Connection>);
 

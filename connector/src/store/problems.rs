@@ -2,14 +2,29 @@
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
+use hive_protocol::names::VaultName;
 
 use super::{DAY, Db, now, time};
+
+/// The connector's exchanges about a vault, which begin the topics of their problems.
+pub const SEND: &str = "send";
+pub const FETCH: &str = "fetch";
+
+pub fn topic(task: &str, vault: &VaultName) -> String {
+    format!("{task}:{vault}")
+}
 
 #[derive(serde::Serialize)]
 pub struct Problem {
     pub topic: String,
     pub message: String,
     pub since: DateTime<Utc>,
+}
+
+impl Problem {
+    pub fn is_of(&self, task: &str) -> bool {
+        self.topic.split(':').next() == Some(task)
+    }
 }
 
 /// Records that a condition holds, or with `None` that it has ended. Changes are logged.

@@ -43,21 +43,6 @@ pub fn prune(db: &Db) -> Result<bool> {
     Ok(entries.max(sent) == ROWS_AT_ONCE as usize)
 }
 
-/// Notes that something from outside Hive, such as a bus entry, has been dealt with.
-pub fn collect(db: &Db, id: &str) -> Result<()> {
-    db.run("insert or ignore into collected values (?, ?)", (id, now())).map(drop)
-}
-
-pub fn is_collected(db: &Db, id: &str) -> Result<bool> {
-    Ok(db.count("select count(*) from collected where id = ?", [id])? > 0)
-}
-
-/// Forgets old ids, except those still on the bus.
-pub fn forget_collected(db: &Db, on_bus: &[&str]) -> Result<()> {
-    let sql = "delete from collected where at < ? and id not in (select value from json_each(?))";
-    db.run(sql, (now() - HEALING_SPAN, serde_json::to_string(on_bus)?)).map(drop)
-}
-
 /// Drops what belongs to an identity that this machine no longer has. Counters are kept under the
 /// machine's name, so they stay if that does.
 pub fn forget_identity(db: &Db, keeps_name: bool) -> Result<()> {
@@ -66,13 +51,4 @@ pub fn forget_identity(db: &Db, keeps_name: bool) -> Result<()> {
         db.run("delete from friction where vault <> ''", [])?;
     }
     Ok(())
-}
-
-pub fn remember_root(db: &Db, root: &str, link: &str) -> Result<()> {
-    let sql = "insert into roots values (?1, ?2, ?3) on conflict do update set link = ?2, seen_at = ?3 where link <> ?2 or seen_at < ?3 - ?4";
-    db.run(sql, (root, link, now(), DAY)).map(drop)
-}
-
-pub fn link_of_root(db: &Db, root: &str) -> Result<Option<String>> {
-    db.value("select link from roots where root = ?", [root])
 }

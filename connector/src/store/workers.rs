@@ -7,7 +7,7 @@ use hive_protocol::names::{Role, VaultName, WorkerId};
 use rusqlite::Row;
 
 use super::{Db, MINUTE, Millis, now, parsed, recovery::Damaged, required};
-use crate::process::Process;
+use crate::system::process::Process;
 
 /// How long a worker with no process of its own counts as live after a command.
 const LINGER: Millis = 15 * MINUTE;
@@ -95,6 +95,10 @@ pub fn all(db: &Db, vault: &VaultName) -> Result<Vec<Worker>> {
 }
 
 /// Those not yet recorded as finished, in every vault.
+pub fn numbers(db: &Db) -> Result<Vec<i64>> {
+    db.all("select number from workers", [], |row| Ok(row.get(0)?))
+}
+
 pub fn unfinished(db: &Db) -> Result<Vec<Worker>> {
     db.all(&format!("{SELECT} where not finished order by number"), [], worker)
 }

@@ -11,8 +11,7 @@ use anyhow::Result;
 use hive_protocol::{names::VaultName, terminal::counted};
 
 use crate::{
-    home::bell::Bell,
-    pidfile,
+    home::{bell::Bell, pidfile},
     station::Station,
     store::{Db, friction, outbox, problems, vaults},
 };
@@ -44,9 +43,9 @@ pub async fn push_until(station: &Station, patience: Duration, is_done: impl Fn(
                 for vault in station.vaults() {
                     let outcome = pusher.push(station, vault).await;
                     let message = outcome.as_ref().err().map(|error| format!("{error:#}"));
-                    station
-                        .store
-                        .write_lazily(|db| problems::condition(db, &format!("send:{vault}"), message.as_deref()))?;
+                    station.store.write_lazily(|db| {
+                        problems::condition(db, &problems::topic(problems::SEND, vault), message.as_deref())
+                    })?;
                     moved |= matches!(outcome, Ok(push::Pushed::Some));
                 }
             }

@@ -14,19 +14,19 @@ use hive_protocol::{
 use super::rewind;
 use crate::{
     client::{Failure, in_vault},
+    delivery::notice,
     home::bell::Bell,
-    notice,
     station::Station,
     store::{
-        Db, inbox, journal, notes, now,
+        Db, inbox, journal, notes,
         outbox::{self, Posted},
         problems, recovery,
         routing::{self, Envelope, Reader},
-        time,
         upkeep::MEMORY,
         vaults::{self, Progress},
         workers,
     },
+    system::clock::{now, time},
 };
 
 /// Under the 30 seconds after which many proxies give up on a request.

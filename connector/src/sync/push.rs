@@ -12,15 +12,18 @@ use reqwest::Method;
 use super::rewind;
 use crate::{
     client::{Failure, in_vault},
+    delivery::{
+        notice,
+        post::{RECEIPT_GRACE, lifetime},
+    },
     home::bell::Bell,
-    notice,
-    post::{RECEIPT_GRACE, lifetime},
     station::Station,
     store::{
-        Db, HOUR, Millis, notes, now,
+        Db, notes,
         outbox::{self, Posted, State},
         vaults,
     },
+    system::clock::{HOUR, Millis, now},
 };
 
 /// Under the 1 MiB that nginx accepts by default.

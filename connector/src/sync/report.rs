@@ -12,16 +12,16 @@ use hive_protocol::{
 use reqwest::Method;
 
 use crate::{
-    checkout::Checkout,
     client::in_vault,
+    delivery::{notice, screening},
     home::bell::Bell,
-    notice, screening,
     station::Station,
     store::{
-        friction, inbox, now,
+        friction, inbox,
         outbox::{self, Posted, State},
         problems, workers,
     },
+    system::{checkout::Checkout, clock::now},
 };
 
 pub async fn friction(station: &Station, vault: &VaultName) -> Result<()> {

@@ -46,6 +46,9 @@ impl fmt::Display for CheckName {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct RunTerms {
+    /// The edition of the rules that decide the run, so that later rules never change an old verdict.
+    #[serde(default = "first_rules")]
+    pub rules: u32,
     pub base: CommitId,
     /// One candidate each: `@machine` or `@machine/worker-or-role`.
     pub implementers: Vec<Address>,
@@ -56,7 +59,7 @@ pub struct RunTerms {
     pub check: CheckName,
     /// Paths or globs that a check takes from the base, whatever a candidate did to them.
     #[serde(default)]
-    pub protected: Vec<String>,
+    pub protect: Vec<String>,
     /// How often each candidate may be revised.
     pub revisions: u32,
     /// From opening until the candidates are unsealed, at the latest.
@@ -65,8 +68,20 @@ pub struct RunTerms {
     pub review_seconds: u32,
 }
 
+fn first_rules() -> u32 {
+    1
+}
+
 impl RunTerms {
+    /// The edition that new runs are opened under.
+    pub const RULES: u32 = 1;
+
     pub fn validate(&self) -> Result<(), Invalid> {
+        require!(
+            (first_rules()..=Self::RULES).contains(&self.rules),
+            "the run follows edition {} of the rules, which this release does not know; upgrade Hive",
+            self.rules
+        );
         distinct("implementers", &self.implementers, |a, b| !are_apart(a, b))?;
         distinct("reviewers", &self.reviewers, PartialEq::eq)?;
         distinct("verifiers", &self.verifiers, PartialEq::eq)?;
@@ -95,7 +110,7 @@ impl RunTerms {
             [self.submit_seconds, self.review_seconds].iter().all(|span| (1..=MAX_DEADLINE_SECONDS).contains(span)),
             "a deadline is between one second and 30 days"
         );
-        validate_protected(&self.protected)
+        validate_protected(&self.protect)
     }
 
     pub fn reviewers_of<'a>(&'a self, implementer: &'a Address) -> impl Iterator<Item = &'a Address> {

@@ -98,7 +98,8 @@ fn terms_that_could_not_work_are_refused() {
         (json!({"reviewers": ["#payments"]}), "cannot review"),
         (json!({"reviewers": ["@a/other"]}), "nobody could review the work of @a"),
         (json!({"verifiers": ["b"]}), "nobody could check the work of @b"),
-        (json!({"protected": ["../tests"]}), "repository's root"),
+        (json!({"rules": 2}), "upgrade Hive"),
+        (json!({"protect": ["../tests"]}), "repository's root"),
         (json!({"revisions": 6}), "at most 5"),
         (json!({"review_seconds": 0}), "one second"),
     ] {

@@ -18,9 +18,9 @@ use super::{
 };
 use crate::{
     app::App,
+    changes,
     database::{FetchJson, VaultId},
     error::{Error, Result},
-    signals,
 };
 
 /// A machine's id derives from its first secret. So a machine that a restored database has forgotten
@@ -164,5 +164,5 @@ async fn replace(connection: &mut PgConnection, invite: &Invite, id: Uuid, secre
     .bind(invite.ephemeral_seconds)
     .execute(&mut *connection)
     .await?;
-    signals::access_withdrawn(connection).await
+    changes::access_withdrawn(connection).await
 }

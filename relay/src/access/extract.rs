@@ -18,14 +18,11 @@ use super::{
 use crate::{
     app::App,
     error::{Error, Result},
+    http::CallerId,
 };
 
 /// A session may not POST to these, since what they issue would outlast it.
 const ISSUING_ROUTES: [&str; 2] = ["/v1/sign-in-links", "/v1/admin/tokens"];
-
-/// Left on an admitted request, so that its body is charged to its caller.
-#[derive(Clone, Copy)]
-pub struct CallerId(pub Uuid);
 
 /// Anyone with a valid token.
 pub struct Caller(pub Arc<Grant>);

@@ -41,6 +41,13 @@ pub struct MachineRef {
     pub name: MachineName,
 }
 
+impl MachineRef {
+    /// The sender of what no machine has sent.
+    pub fn hive() -> Self {
+        Self { id: Uuid::nil(), name: MachineName::hive() }
+    }
+}
+
 pub enum Rights {
     /// Reads and writes its vaults.
     Machine(MachineRef),

@@ -3,12 +3,12 @@
 use chrono::{DateTime, Utc};
 use hive_protocol::{
     admin::{Invites, IssuedInvite, NewInvite},
-    enrolment::{Fingerprint, InviteCode},
+    enrolment::{Fingerprint, InviteCode, is_loopback},
     problem::Code,
     terminal::shell_word,
 };
 use sqlx::PgPool;
-use url::{Host, Url};
+use url::Url;
 use uuid::Uuid;
 
 use super::{
@@ -42,11 +42,7 @@ impl PublicAddress {
     }
 
     pub fn is_loopback(&self) -> bool {
-        Url::parse(&self.url).is_ok_and(|url| match url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        })
+        Url::parse(&self.url).is_ok_and(|url| is_loopback(&url))
     }
 }
 

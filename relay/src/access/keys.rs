@@ -9,8 +9,8 @@ use uuid::Uuid;
 
 use super::audit::{self, Actor};
 use crate::{
+    changes,
     error::{Error, Result},
-    signals,
 };
 
 /// A token says only who is calling. What they may do is looked up, so it can be taken away.
@@ -116,7 +116,7 @@ pub async fn rotate(pool: &PgPool, actor: &Actor, grace_seconds: Option<u32>) ->
     let grace_seconds = grace_seconds.unwrap_or(limits::MACHINE_TOKEN_SECONDS);
     let mut transaction = pool.begin().await?;
     // This locks the relay's row, so two rotations take turns.
-    signals::access_withdrawn(&mut *transaction).await?;
+    changes::access_withdrawn(&mut *transaction).await?;
     for table_update in [
         "update signing_keys set accepted_until = least(accepted_until, now() + $1 * interval '1 second')",
         "update script_tokens set expires_at = least(expires_at, now() + $1 * interval '1 second')",

@@ -16,9 +16,9 @@ use super::{
 };
 use crate::{
     app::App,
+    changes,
     database::FetchJson,
     error::{Error, Result},
-    signals,
 };
 
 pub async fn list(pool: &PgPool) -> Result<Machines> {
@@ -78,7 +78,7 @@ async fn end_access(connection: &mut PgConnection, actor: &Actor, id: Uuid, acti
     .fetch_one(&mut *connection)
     .await?;
     audit::record(&mut *connection, actor, action, &name).await?;
-    signals::access_withdrawn(connection).await
+    changes::access_withdrawn(connection).await
 }
 
 pub async fn authenticate(pool: &PgPool, request: &TokenRequest) -> Result<Subject> {

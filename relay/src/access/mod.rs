@@ -19,7 +19,7 @@ use sha2::{Digest, Sha256};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 pub use self::{
-    extract::{Admin, Caller, CallerId, Reader, Writer},
+    extract::{Admin, Caller, Reader, Writer},
     gate::{Gate, Grant, MachineRef, Rights, VaultRef},
     sightings::Sightings,
 };

@@ -16,9 +16,9 @@ use super::{
     vaults,
 };
 use crate::{
+    changes,
     database::FetchJson,
     error::{Error, Result},
-    signals,
 };
 
 const DEFAULT_SECONDS: u32 = 90 * 86_400;
@@ -62,6 +62,6 @@ pub async fn revoke(pool: &PgPool, actor: &Actor, id: Uuid) -> Result<()> {
         return Err(Error::new(Code::NotFound, "There is no such token; `hive-relay tokens` lists them"));
     }
     audit::record(&mut *transaction, actor, "token_revoked", &id.to_string()).await?;
-    signals::access_withdrawn(&mut *transaction).await?;
+    changes::access_withdrawn(&mut *transaction).await?;
     Ok(transaction.commit().await?)
 }

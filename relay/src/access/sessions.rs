@@ -14,8 +14,8 @@ use super::{
     random_secret,
 };
 use crate::{
+    changes,
     error::{Error, Result},
-    signals,
 };
 
 pub const LONGEST_SECONDS: u32 = 12 * 3_600;
@@ -86,7 +86,7 @@ pub async fn require_open(pool: &PgPool, id: Uuid) -> Result<()> {
 pub async fn sign_out(pool: &PgPool, id: Uuid) -> Result<()> {
     let mut transaction = pool.begin().await?;
     // First, so that locks are taken in the same order as by a key rotation.
-    signals::access_withdrawn(&mut *transaction).await?;
+    changes::access_withdrawn(&mut *transaction).await?;
     sqlx::query("update sessions set signed_out = true where id = $1").bind(id).execute(&mut *transaction).await?;
     Ok(transaction.commit().await?)
 }

@@ -14,9 +14,9 @@ use super::{
     machines,
 };
 use crate::{
+    changes,
     database::{FetchJson, VaultId},
     error::{Error, Result},
-    signals,
 };
 
 pub async fn ensure(connection: &mut PgConnection, actor: &Actor, name: &VaultName) -> Result<VaultId> {
@@ -89,6 +89,6 @@ pub async fn remove_member(pool: &PgPool, actor: &Actor, vault: &VaultName, mach
         return Err(Error::new(Code::NotFound, format!("{machine} is not a member of {vault}")));
     }
     audit::record(&mut *transaction, actor, "member_removed", &format!("{machine} from {vault}")).await?;
-    signals::access_withdrawn(&mut *transaction).await?;
+    changes::access_withdrawn(&mut *transaction).await?;
     Ok(transaction.commit().await?)
 }

@@ -114,11 +114,8 @@ pub async fn run(common: &Common, pool: &PgPool, command: Command) -> anyhow::Re
                 replace,
                 ephemeral_seconds: ephemeral.map(seconds),
             };
-            let address = PublicAddress::load(pool, common.public_url.as_ref()).await?;
+            let address = public_address(common, pool).await?;
             let invite = invites::create(pool, actor, &request, &address).await?;
-            if address.is_loopback() && !common.json {
-                eprintln!("This address works only on the relay's own machine. For others, pass --public-url.");
-            }
             show(common, &invite, invite.command.clone())
         }
         Command::Token { admin, vault, expires, label } => {
@@ -135,7 +132,7 @@ pub async fn run(common: &Common, pool: &PgPool, command: Command) -> anyhow::Re
             let (expires_seconds, label) = (Some(sessions::LONGEST_SECONDS), Some("dashboard".into()));
             let request = NewScriptToken { admin: vault.is_none(), vault, expires_seconds, label };
             let maker = script_tokens::create(pool, actor, &request).await?;
-            let address = PublicAddress::load(pool, common.public_url.as_ref()).await?;
+            let address = public_address(common, pool).await?;
             let link =
                 sessions::create_link(pool, actor, Subject::Script { sub: maker.id }, Some(maker.expires_at), &address)
                     .await?;
@@ -230,4 +227,12 @@ fn joined(names: &[impl ToString]) -> String {
 
 fn show(common: &Common, value: &impl Serialize, text: String) -> anyhow::Result<()> {
     Ok(say(&if common.json { terminal::json(value, true)? } else { text })?)
+}
+
+async fn public_address(common: &Common, pool: &PgPool) -> anyhow::Result<PublicAddress> {
+    let address = PublicAddress::load(pool, common.public_url.as_ref()).await?;
+    if address.is_loopback() && !common.json {
+        eprintln!("This address works only on the relay's own machine. For others, pass --public-url.");
+    }
+    Ok(address)
 }

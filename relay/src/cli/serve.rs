@@ -21,11 +21,12 @@ use super::{Common, say};
 use crate::{
     access::{Gate, Sightings, audit::Actor, invites, keys},
     app::{Limits, Relay, Settings},
+    changes,
     database::{Database, Purpose},
     http::{self, tls},
     log::Hub,
     rulings::Rulings,
-    signals, telemetry, upkeep,
+    telemetry, upkeep,
 };
 
 const FIRST_VAULT: &str = "default";
@@ -111,12 +112,12 @@ async fn serve(
         settings,
         pool,
     });
-    let background = [tokio::spawn(signals::run(app.clone())), tokio::spawn(upkeep::run(app.clone()))];
+    let background = [tokio::spawn(changes::run(app.clone())), tokio::spawn(upkeep::run(app.clone()))];
     tracing::info!("listening on {scheme}://{address}");
     if first_start && database.is_private() {
         welcome(&app.pool).await?;
     }
-    http::serve(listener, tls, http::router(app.clone()), shutdown).await;
+    http::serve(listener, tls, crate::routes::router(app.clone()), shutdown).await;
     background.iter().for_each(tokio::task::JoinHandle::abort);
     tokio::time::timeout(Duration::from_secs(1), app.pool.close()).await.ok();
     tracing::info!("stopped");

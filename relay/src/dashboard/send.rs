@@ -2,10 +2,10 @@
 
 use axum::{Json, extract::State};
 use hive_protocol::{
-    address::Address,
+    address::{ADMIN, Address},
     entry::NewEntry,
     log::AppendResponse,
-    names::{Key, MachineName, WorkerId},
+    names::{Key, WorkerId},
 };
 use serde::Deserialize;
 use utoipa::ToSchema;
@@ -18,9 +18,6 @@ use crate::{
     http::Body,
     log::append::append,
 };
-
-/// Fixed, so that an admin's message can never pass for one of Hive's own notices.
-const WORKER: &str = "admin";
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -40,7 +37,7 @@ pub async fn send_as_admin(
     Body(AdminMessage { key, body, to, reply_to }): Body<AdminMessage>,
 ) -> Result<Json<AppendResponse>> {
     app.limits.charge(reader.grant.id(), 1)?;
-    let writer = Writer { vault: reader.vault, machine: MachineRef { id: Uuid::nil(), name: MachineName::hive() } };
-    let entry = NewEntry { to, reply_to, ..NewEntry::message(key, WorkerId::nearest(WORKER), body) };
+    let writer = Writer { vault: reader.vault, machine: MachineRef::hive() };
+    let entry = NewEntry { to, reply_to, ..NewEntry::message(key, WorkerId::nearest(ADMIN), body) };
     append(&app, &writer, vec![Ok(entry)], None).await.map(Json)
 }

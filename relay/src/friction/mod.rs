@@ -1,6 +1,7 @@
 //! Per-hour counters of agents obstructing each other.
 
 mod advice;
+pub mod contention;
 mod spreadsheet;
 mod summary;
 mod table;

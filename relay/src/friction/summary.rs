@@ -6,16 +6,16 @@ use axum::{Json, extract::State};
 use chrono::{DateTime, Utc};
 use hive_protocol::{
     friction::{FrictionQuery, WAIT_TIMEOUT, family, is_idling},
-    insight::{Change, ContendedLease, Figures, HourCount, RoleCount, Summary, UnusualHour, WorkerCount},
+    insight::{Change, Figures, HourCount, RoleCount, Summary, UnusualHour, WorkerCount},
 };
 use sqlx::{PgPool, QueryBuilder};
 
 use super::{
-    PRESENCE, advice,
+    PRESENCE, advice, contention,
     unusual::{Baseline, HISTORY},
     window::{Grain, Window},
 };
-use crate::{access::Reader, app::App, database::FetchJson, error::Result, http::Query};
+use crate::{access::Reader, app::App, error::Result, http::Query};
 
 const WORST: usize = 5;
 const ADVISED: usize = 3;
@@ -61,7 +61,7 @@ pub async fn show_summary(
         worst_hours: ranked_hours.iter().take(WORST).map(|&(start, count)| HourCount { start, count }).collect(),
         unusual_hours: ranked_hours.iter().filter_map(unusual).take(2 * WORST).collect(),
         has_baseline: baseline.is_some(),
-        contended_leases: contended_leases(&app.pool, &window).await?,
+        contended_leases: contention::worst(&app.pool, &window, WORST).await?,
         advice: leading(&figures).iter().take(ADVISED).map(|(signal, count)| advice::on(signal, *count)).collect(),
         reported_through,
         figures,
@@ -130,12 +130,4 @@ async fn worst_roles_and_workers(pool: &PgPool, window: &Window) -> Result<(Vec<
             .map(|((machine, worker), count)| WorkerCount { machine, worker, count })
             .collect(),
     ))
-}
-
-async fn contended_leases(pool: &PgPool, window: &Window) -> Result<Vec<ContendedLease>> {
-    let query = sqlx::query(
-        "select json_build_object('resource', resource, 'refusals', sum(count)) from lease_refusals
-         where vault_id = $1 and hour >= $2 and hour < $3 group by resource order by sum(count) desc, resource limit $4",
-    );
-    query.bind(window.vault).bind(window.from).bind(window.to).bind(WORST as i64).all(pool).await
 }

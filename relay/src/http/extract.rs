@@ -17,7 +17,6 @@ use serde::{Deserialize, de::DeserializeOwned};
 use uuid::Uuid;
 
 use crate::{
-    access::CallerId,
     allowance::Share,
     app::App,
     error::{Error, Result},
@@ -27,6 +26,10 @@ use crate::{
 const ANONYMOUS_BYTES: usize = 4 * 1024;
 const GRACE: Duration = Duration::from_secs(10);
 const SLOWEST_BYTES_PER_SECOND: usize = 16 * 1024;
+
+/// Left on an admitted request, so that its body is charged to its caller.
+#[derive(Clone, Copy)]
+pub struct CallerId(pub Uuid);
 
 /// A request body, and its share of the memory that all bodies may take together.
 pub struct RawBody {

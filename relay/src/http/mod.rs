@@ -1,12 +1,10 @@
-//! HTTP itself: connections, TLS, request parsing, and the table of routes.
+//! HTTP itself: connections, TLS and request parsing.
 
 mod extract;
-mod health;
 mod observe;
-mod routes;
 mod server;
 pub mod tls;
 
-pub use extract::{Body, ClientAddress, PathValue, Query, RawBody, parse_json};
-pub use routes::router;
+pub use extract::{Body, CallerId, ClientAddress, PathValue, Query, RawBody, parse_json};
+pub use observe::observe;
 pub use server::serve;

@@ -11,7 +11,6 @@ use hive_protocol::{
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-pub use self::store::prune_refusals;
 use crate::{
     access::VaultRef,
     app::App,

@@ -82,7 +82,7 @@ pub async fn acquire_lease(
     let ledger = &mut contest.ledger;
     if let Some(obstacle) = contest.obstacle.take() {
         let now = ledger.now;
-        store::count_refusal(ledger, &obstacle.resource).await?;
+        friction::contention::count(ledger, &obstacle.resource).await?;
         friction::observe(
             ledger.connection(),
             writer.vault.id,

@@ -4,10 +4,8 @@ use chrono::{DateTime, Utc};
 use hive_protocol::{
     friction::CLAIM_EXPIRED,
     lease::{Lease, Resource},
-    limits,
-    time::hour_of,
 };
-use sqlx::{PgExecutor, PgPool};
+use sqlx::PgExecutor;
 use uuid::Uuid;
 
 use crate::{
@@ -80,24 +78,5 @@ pub async fn extend(ledger: &mut Ledger, resource: &Resource, until: DateTime<Ut
 pub async fn remove(ledger: &mut Ledger, resource: &Resource) -> Result<()> {
     let query = sqlx::query("delete from leases where vault_id = $1 and resource = $2");
     query.bind(ledger.vault.id).bind(resource.as_str()).execute(ledger.connection()).await?;
-    Ok(())
-}
-
-/// Counted under the lease that was in the way, which is the one to split or release sooner.
-pub async fn count_refusal(ledger: &mut Ledger, held: &Resource) -> Result<()> {
-    sqlx::query("insert into lease_refusals values ($1, $2, $3, 1) on conflict (vault_id, hour, resource) do update set count = lease_refusals.count + 1")
-        .bind(ledger.vault.id)
-        .bind(hour_of(ledger.now))
-        .bind(held.as_str())
-        .execute(ledger.connection())
-        .await?;
-    Ok(())
-}
-
-pub async fn prune_refusals(pool: &PgPool) -> Result<()> {
-    sqlx::query("delete from lease_refusals where hour < now() - $1 * interval '1 day'")
-        .bind(limits::FRICTION_KEPT_DAYS)
-        .execute(pool)
-        .await?;
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! A transaction that holds a vault's turn to write, for appends that must look before they store.
 
 use chrono::{DateTime, Utc};
-use hive_protocol::{entry::NewEntry, names::MachineName};
+use hive_protocol::entry::NewEntry;
 use sqlx::{PgConnection, Postgres, Transaction};
 use uuid::Uuid;
 
@@ -48,7 +48,7 @@ impl Ledger {
 
     /// Appends an entry written by Hive itself, unless its key has been used. Returns its id.
     pub async fn announce(&mut self, entry: &NewEntry) -> Result<Uuid> {
-        let draft = Draft::new(&self.vault.name, &MachineRef { id: Uuid::nil(), name: MachineName::hive() }, entry)?;
+        let draft = Draft::new(&self.vault.name, &MachineRef::hive(), entry)?;
         let id = draft.id;
         if self.drafts.iter().all(|other| other.id != id)
             && store::find(&mut *self.transaction, self.vault.id, &[id]).await?.is_empty()

@@ -132,8 +132,9 @@ fn a_different_relay_at_the_same_address_is_told_nothing() {
     assert!(laptop.wait_for_problem("different relay").contains("--new-identity"));
     send(&laptop, &["waiting"]);
     let code = relay.invite(VAULT, &[]);
+    laptop.hive(&["flush", "--timeout", "1s"]).fails_with("different relay");
     laptop.hive(&["join", &relay.url, &code]).fails_with("different relay");
-    assert!(!relay.process.log().contains("/v1/tokens"), "the secret was not sent");
+    assert!(!relay.process.log().contains("POST"), "neither the secret nor the entry was sent");
 
     laptop.hive(&["join", &relay.url, &code, "--new-identity"]).ok();
     laptop.settle();

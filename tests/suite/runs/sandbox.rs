@@ -72,12 +72,14 @@ fn without_consent_or_a_sandbox_nothing_runs_and_nothing_is_recorded() {
     desk.hive(&["run", "allow", "tests", "--wrapper=false", "--", "true"]).fails_with("without a sandbox");
     desk.hive(&["run", "allow", "tests", "--wrapper=env", "--", "no-such-program"]).fails_with("not in the sandbox");
 
-    fs::write(desk.state.join("checks.toml"), "[payments.tests]\ncommand = ['true']\ntimeout_seconds = 5").unwrap();
+    fs::write(desk.state.join("checks.toml"), "[vault.payments.tests]\ncommand = ['true']\ntimeout_seconds = 5")
+        .unwrap();
     let only_git = hive_tests::scratch();
     std::os::unix::fs::symlink(format!("{}/git", git(&desk.checkout, &["--exec-path"])), only_git.path().join("git"))
         .unwrap();
     desk.env.push(("PATH".into(), only_git.path().display().to_string()));
     refused(&desk, "install bubblewrap");
+    assert!(desk.hive(&["doctor"]).stdout.contains("The check tests of payments cannot run"));
     desk.env.pop();
     desk.hive(&["run", "disallow", "tests"]).ok();
     refused(&desk, "hive run allow tests");

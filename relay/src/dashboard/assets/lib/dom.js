@@ -1,7 +1,7 @@
 // Builds the page. Strings only ever become text nodes and attribute values, never markup.
 
-// Controls, and the marks that reverse the direction of text.
-const OBEYED = /[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
+// Controls, line separators, and the marks that reverse the direction of text.
+const OBEYED = /[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g;
 
 function visible(text) {
   return text.replaceAll("\r\n", "\n").replace(OBEYED, (mark) => `\\u{${mark.charCodeAt(0).toString(16)}}`);

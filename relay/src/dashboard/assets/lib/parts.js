@@ -49,6 +49,14 @@ export function empty(title, advice, command) {
   return el("div.empty", el("strong", title), el("p", advice), command && el("code", command));
 }
 
+export function noMachines(vault) {
+  return empty(
+    "No machine has joined",
+    "Create an invite, and paste it in a checkout:",
+    `hive-relay invite --vault ${vault}`,
+  );
+}
+
 /** `tone` is good, warn, bad, info or plain. */
 export function badge(text, tone = "plain") {
   return el("span.badge", { "data-tone": tone }, text);

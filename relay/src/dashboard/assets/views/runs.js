@@ -51,7 +51,7 @@ function runPage(vault, run) {
     ["Base", commit(run.terms.base)],
     ["Check", [el("code", run.terms.check), ` on ${run.terms.verifiers.join(", ")}`]],
     ["Reviewers", run.terms.reviewers.join(", ")],
-    ["Protected", run.terms.protected.join(", ")],
+    ["Protected", run.terms.protect.join(", ")],
     ["Phase ends", run.deadline && when(run.deadline)],
     ["Run", el("code", run.id)],
   ];

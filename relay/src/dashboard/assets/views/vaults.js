@@ -7,9 +7,9 @@ import { get, inVault } from "../lib/api.js";
 import { el } from "../lib/dom.js";
 import { counted, number, span, when } from "../lib/format.js";
 import { keepDrawn } from "../lib/live.js";
-import { badge, empty, muted } from "../lib/parts.js";
+import { badge, empty, muted, noMachines } from "../lib/parts.js";
 import { changed, current, toVault } from "../lib/route.js";
-import { isSilent, noMachines } from "./workers.js";
+import { isSilent } from "./workers.js";
 
 // Each card takes three requests.
 const CARDS_PER_PAGE = 24;

@@ -4,20 +4,12 @@ import { get, inVault } from "../lib/api.js";
 import { el } from "../lib/dom.js";
 import { MINUTE, counted, now, when } from "../lib/format.js";
 import { keepDrawn } from "../lib/live.js";
-import { badge, card, empty, muted, name, table } from "../lib/parts.js";
+import { badge, card, empty, muted, name, noMachines, table } from "../lib/parts.js";
 import { toVault } from "../lib/route.js";
 
 /** A running connector is heard from at least once a minute. */
 export function isSilent(member) {
   return now() - Date.parse(member.last_seen_at) > 2 * MINUTE;
-}
-
-export function noMachines(vault) {
-  return empty(
-    "No machine has joined",
-    "Create an invite, and paste it in a checkout:",
-    `hive-relay invite --vault ${vault}`,
-  );
 }
 
 export function workersView({ root, vault, session, signal }) {

@@ -11,11 +11,14 @@ use hive_protocol::{
 };
 use uuid::Uuid;
 
-use crate::store::{
-    Db, journal,
-    outbox::Posted,
-    routing::{Envelope, Reader},
-    time, workers,
+use crate::{
+    store::{
+        Db, journal,
+        outbox::Posted,
+        routing::{Envelope, Reader},
+        workers,
+    },
+    system::clock::time,
 };
 
 const EXCERPT_BYTES: usize = 60;

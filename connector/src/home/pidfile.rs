@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Result, bail};
 
-use crate::home::Home;
+use super::Home;
 
 const FILE: &str = "connector.lock";
 /// A command that is only looking holds the lock for an instant.

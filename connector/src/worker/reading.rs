@@ -6,11 +6,10 @@ use anyhow::Result;
 use hive_protocol::{entry::Entry, friction::WAIT_TIMEOUT, terminal::counted};
 use serde::Serialize;
 
+use super::session::Session;
 use crate::{
-    fence,
+    delivery::{fence, notice},
     home::bell::Bell,
-    notice,
-    session::Session,
     store::{Db, friction, inbox, journal, routing::Reader, workers},
 };
 
@@ -102,7 +101,7 @@ impl Session {
             return show(&Page::default());
         }
         // The state's own lock must not be held while printing, since the reader of a pipe can stall.
-        let turn = self.station.home.lock_file(&format!("reader-{}", self.worker.reader()))?;
+        let turn = self.station.home.worker_lock_file("reader", self.worker.reader())?;
         match manner {
             Manner::ReadUnlessBusy if turn.try_lock().is_err() => return Ok(()),
             _ => turn.lock()?,

@@ -5,13 +5,12 @@ use std::path::Path;
 use anyhow::Result;
 use hive_protocol::names::VaultName;
 
+use super::session::{Identity, Session};
 use crate::{
     client::token::Purpose,
-    daemon::control,
-    home::Home,
-    process,
-    session::{Identity, Session},
+    home::{Home, control},
     station::{Scope, Station},
+    system::process,
 };
 
 #[derive(Clone)]

@@ -12,16 +12,19 @@ use serde::Serialize;
 
 use crate::{
     client::PATIENTLY,
+    delivery::post::{self, Origin, Outcome},
     home::bell::Bell,
-    post::{self, Origin, Outcome},
-    process::{self, Ancestor},
     station::{Scope, Station},
     store::{
-        Db, now,
+        Db,
         outbox::{self, Posted, State},
         workers::{self, Sighting, Via, Worker},
     },
     sync,
+    system::{
+        clock::now,
+        process::{self, Ancestor},
+    },
 };
 
 /// Who is acting.
@@ -34,6 +37,19 @@ pub struct Identity {
     pub host: Option<Ancestor>,
     pub hooked: bool,
     pub status: Option<String>,
+}
+
+pub struct Sent {
+    pub posted: Posted,
+    pub is_duplicate: bool,
+    /// Why the address may not be what its sender meant.
+    pub doubt: Option<String>,
+}
+
+impl std::fmt::Display for Sent {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{} {}", if self.is_duplicate { "Already sent as" } else { "Sent" }, self.posted.id)
+    }
 }
 
 pub struct Session {
@@ -100,8 +116,14 @@ impl Session {
         }
     }
 
+    /// Posts a message that a person or an agent has written.
+    pub fn send(&self, entry: NewEntry) -> Result<Sent> {
+        let (posted, is_duplicate) = self.post(entry, Origin::default())?;
+        Ok(Sent { doubt: self.doubt_about(&posted.entry)?, posted, is_duplicate })
+    }
+
     /// A bare name that no worker here has is most often a machine's, typed without its `@`.
-    pub fn doubt_about(&self, entry: &NewEntry) -> Result<Option<String>> {
+    fn doubt_about(&self, entry: &NewEntry) -> Result<Option<String>> {
         let Some(Address::LocalWorker(name)) = &entry.to else { return Ok(None) };
         let everyone = self.station.store.read(|db| workers::all(db, &self.scope.vault))?;
         let is_known = everyone.iter().any(|worker| {

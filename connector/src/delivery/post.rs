@@ -1,7 +1,7 @@
 //! The one way in which an entry leaves a worker: checked, screened, queued, and shown to its neighbours.
 
 use anyhow::Result;
-use chrono::{TimeDelta, Utc};
+use chrono::Utc;
 use hive_protocol::{
     address::Address,
     entry::{Entry, NewEntry, entry_id},
@@ -9,15 +9,16 @@ use hive_protocol::{
 };
 use uuid::Uuid;
 
+use super::{notice, screening};
 use crate::{
-    notice, screening,
     station::Station,
     store::{
-        Db, Millis, journal, now,
+        Db, journal,
         outbox::{self, Posted, State},
         routing::{self, Envelope, Reader},
         workers,
     },
+    system::clock::{Millis, now, time},
 };
 
 const OUTBOX_BYTES: u64 = 1024 * 1024 * 1024;
@@ -128,20 +129,31 @@ fn leaving_fault(station: &Station, db: &Db, entry: &NewEntry) -> Result<Option<
 }
 
 fn show_neighbours(station: &Station, db: &Db, posted: &Posted, origin: Origin) -> Result<()> {
-    let (me, sent, stored_at) = (&station.credentials, posted.entry.clone(), Utc::now());
+    let (me, sent) = (&station.credentials, &posted.entry);
     let everyone = workers::all(db, &posted.vault)?;
     let sender = workers::find(db, &posted.vault, &sent.worker)?.map(|worker| worker.reader());
-    let target = if origin.is_resent { Some(routing::NOBODY.into()) } else { routing::target(&sent, &me.name) };
+    let target = if origin.is_resent { Some(routing::NOBODY.into()) } else { routing::target(sent, &me.name) };
     let envelope = Envelope { target, sender, shown_in: origin.shown_in, shown_to: origin.shown_to };
-    let expires_at = stored_at + TimeDelta::milliseconds(lifetime(&sent));
-    let entry = Entry {
+    let entry = as_entry(station, posted);
+    journal::add(
+        db,
+        &posted.vault,
+        &entry,
+        &envelope,
+        entry.expires_at.timestamp_millis(),
+        &Reader::all_live(&everyone),
+    )
+}
+
+/// How an entry reads on this machine until the relay's copy has come.
+pub fn as_entry(station: &Station, posted: &Posted) -> Entry {
+    Entry {
         id: posted.id,
-        seq: None,
-        machine: me.name.clone(),
-        machine_id: me.machine_id,
-        stored_at,
-        expires_at,
-        sent,
-    };
-    journal::add(db, &posted.vault, &entry, &envelope, expires_at.timestamp_millis(), &Reader::all_live(&everyone))
+        seq: posted.seq,
+        machine: station.credentials.name.clone(),
+        machine_id: station.credentials.machine_id,
+        stored_at: time(posted.posted_at),
+        expires_at: time(posted.posted_at + lifetime(&posted.entry)),
+        sent: posted.entry.clone(),
+    }
 }

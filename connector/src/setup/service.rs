@@ -10,14 +10,11 @@ use service_manager::{
 };
 use sha2::{Digest, Sha256};
 
-use crate::{
-    daemon::control,
-    home::{Home, replace_file},
-};
+use crate::home::{Home, control, replace_file};
 
 const RESTART_SECONDS: u32 = 5;
 /// A service starts with none of the shell's environment.
-const CARRIED_VARIABLES: [&str; 12] = [
+const CARRIED_VARIABLES: [&str; 13] = [
     "PATH",
     "HTTPS_PROXY",
     "https_proxy",
@@ -30,6 +27,7 @@ const CARRIED_VARIABLES: [&str; 12] = [
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
     "LEAN_CTX_DATA_DIR",
+    "LEAN_CTX_CONFIG_DIR",
 ];
 
 fn manager() -> Result<Box<dyn ServiceManager>> {

@@ -14,14 +14,14 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use crate::{
-    home::config::Link,
-    pidfile,
+    home::{config::Link, pidfile},
     station::Station,
     store::{
-        MINUTE, friction, inbox, now, outbox,
+        friction, inbox, outbox,
         problems::{self, Problem},
-        time, vaults,
+        vaults,
     },
+    system::clock::{MINUTE, now, time},
 };
 
 const UNDELIVERED_SHOWN: u32 = 20;
@@ -90,7 +90,7 @@ impl Status {
                 });
             }
             let mut problems = problems::list(db)?;
-            let is_failing = problems.iter().any(|problem| problem.topic.starts_with("fetch:"));
+            let is_failing = problems.iter().any(|problem| problem.is_of(problems::FETCH));
             problems.extend(station.config.links.iter().filter_map(|link| link_problem(station, link)));
             let undelivered = outbox::failures(db, UNDELIVERED_SHOWN)?.into_iter().map(|posted| Undelivered {
                 id: posted.id,

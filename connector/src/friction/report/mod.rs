@@ -8,11 +8,12 @@ mod words;
 use anyhow::Result;
 use chrono::Utc;
 use hive_protocol::{
-    friction::{FrictionQuery, FrictionTable},
+    friction::{Format, FrictionQuery, FrictionTable},
     insight::Summary,
     names::VaultName,
     presence::Roster,
 };
+use reqwest::Method;
 
 pub use self::text::short;
 use self::timeline::Timeline;
@@ -28,8 +29,7 @@ pub struct Report {
 
 impl Report {
     pub async fn fetch(client: &Client, vault: &VaultName, query: &FrictionQuery) -> Result<Self> {
-        let summary: Summary =
-            client.within(PATIENTLY, client.get(&in_vault(vault, "friction/summary"), query)).await?;
+        let summary = summary(client, vault, query).await?;
         let table: FrictionTable = client.within(PATIENTLY, client.get(&in_vault(vault, "friction"), query)).await?;
         let Roster { mut machines, .. } = client.ask(vault, "workers").await?;
         if let Some(wanted) = &query.machine {
@@ -52,4 +52,19 @@ impl Report {
     fn scope(&self) -> String {
         std::iter::once(words::window(&self.summary)).chain(self.filters.iter().cloned()).collect::<Vec<_>>().join(", ")
     }
+}
+
+pub async fn summary(client: &Client, vault: &VaultName, query: &FrictionQuery) -> Result<Summary> {
+    Ok(client.within(PATIENTLY, client.get(&in_vault(vault, "friction/summary"), query)).await?)
+}
+
+/// A row for each hour, worker and signal.
+pub async fn csv(client: &Client, vault: &VaultName, query: FrictionQuery) -> Result<String> {
+    let group_by = Some("machine,worker,role,signal".into());
+    let query = FrictionQuery { group_by, format: Some(Format::Csv), ..query };
+    let download = async {
+        let response = client.send(Method::GET, &in_vault(vault, "friction"), |request| request.query(&query)).await?;
+        response.text().await.map_err(|_| client.transport.unreachable("the answer was cut short"))
+    };
+    Ok(client.within(PATIENTLY, download).await?)
 }

@@ -11,7 +11,7 @@ use nix::{
     unistd::Pid,
 };
 
-use crate::{home::Home, pidfile};
+use super::{Home, pidfile};
 
 pub const LOG_FILE: &str = "connector.log";
 const LOG_BYTES: u64 = 8 * 1024 * 1024;

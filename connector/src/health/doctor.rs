@@ -2,14 +2,15 @@
 
 use anyhow::Result;
 use chrono::{TimeDelta, Utc};
-use hive_protocol::{admin::Vaults, terminal::counted, time::rough};
+use hive_protocol::{admin::Vaults, enrolment::is_loopback, terminal::counted, time::rough};
 use serde::Serialize;
 
+use super::status::Status;
 use crate::{
-    client::{Failure, Transport},
+    client::Failure,
     leanctx::{Adapter, Install},
+    runs::{Definitions, Sandbox},
     station::Station,
-    status::Status,
 };
 
 const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
@@ -52,6 +53,7 @@ pub async fn examine(station: &Station) -> Result<Findings> {
     check_relay(station, &mut found).await?;
     check_bus(station, &mut found);
     check_state(&Status::of(station)?, &mut found);
+    check_sandboxes(station, &mut found).await;
     Ok(found)
 }
 
@@ -60,7 +62,7 @@ async fn check_relay(station: &Station, found: &mut Findings) -> Result<()> {
     let health = match client.within(PATIENCE, client.transport.health()).await {
         Ok(health) => health,
         Err(failure) => {
-            let is_tls = matches!(&failure, Failure::Untrusted(message) if message.contains("certificate"));
+            let is_tls = matches!(failure, Failure::Certificate(_));
             found.add(if is_tls { "tls" } else { "relay" }, Verdict::Failed, failure);
             return Ok(());
         }
@@ -70,7 +72,7 @@ async fn check_relay(station: &Station, found: &mut Findings) -> Result<()> {
     match (relay.url.scheme(), &relay.fingerprint) {
         ("https", Some(_)) => found.add("tls", Verdict::Ok, "The certificate's key is the one that the invite named."),
         ("https", None) => found.add("tls", Verdict::Ok, "A trusted authority signed the certificate."),
-        _ if Transport::is_loopback(&relay.url) => {
+        _ if is_loopback(&relay.url) => {
             found.add("tls", Verdict::Ok, "Not needed, since the relay is on this machine.")
         }
         _ => found.add(
@@ -183,5 +185,21 @@ fn check_state(status: &Status, found: &mut Findings) {
     }
     if !status.undelivered.is_empty() {
         found.add("backlog", Verdict::Warning, "Some entries did not get through. `hive status` says which, and why.");
+    }
+}
+
+async fn check_sandboxes(station: &Station, found: &mut Findings) {
+    let definitions = match Definitions::load(&station.home) {
+        Ok(definitions) => definitions,
+        Err(error) => return found.add("checks", Verdict::Failed, format!("{error:#}")),
+    };
+    for (vault, checks) in &definitions.vaults {
+        for (name, definition) in checks {
+            let subject = format!("The check {name} of {vault}");
+            match Sandbox::prove(definition, &station.home).await {
+                Ok(_) => found.add("checks", Verdict::Ok, format!("{subject} starts in its sandbox.")),
+                Err(error) => found.add("checks", Verdict::Failed, format!("{subject} cannot run: {error:#}")),
+            }
+        }
     }
 }

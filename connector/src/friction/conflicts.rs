@@ -13,15 +13,14 @@ use hive_protocol::{
 use sha2::{Digest, Sha256};
 
 use crate::{
-    checkout::Checkout,
-    git,
     home::Stamp,
     station::Station,
     store::{
         Db,
         friction::{self, Place},
-        now, workers,
+        workers,
     },
+    system::{checkout::Checkout, clock::now, git},
 };
 
 #[derive(Default)]

@@ -11,9 +11,9 @@ use utoipa::{
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{health, observe};
 use crate::{
-    access, app::App, dashboard, error::Error, friction, handoffs, leases, log, notes, presence, runs, telemetry,
+    access, app::App, dashboard, error::Error, friction, handoffs, health, http, leases, log, notes, presence, runs,
+    telemetry,
 };
 
 #[derive(OpenApi)]
@@ -45,7 +45,7 @@ pub fn router(app: App) -> Router {
         .route("/openapi.json", get(async move || Json(openapi::OpenApi::clone(&api))))
         .fallback(async || Error::new(Code::NotFound, "There is no such route; /openapi.json lists them"))
         .method_not_allowed_fallback(async || Error::from(Code::MethodNotAllowed))
-        .layer(axum::middleware::from_fn_with_state(app.clone(), observe::observe))
+        .layer(axum::middleware::from_fn_with_state(app.clone(), http::observe))
         .with_state(app)
 }
 

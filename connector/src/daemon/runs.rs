@@ -1,0 +1,61 @@
+//! The connector's part in runs: checks that it may take unattended, and bundles that a restore has lost.
+
+use std::{sync::Arc, time::Duration};
+
+use hive_protocol::names::VaultName;
+use tokio::time::sleep;
+
+use super::Shared;
+use crate::{
+    runs::{self, Definitions},
+    store::vaults,
+};
+
+const PACE: Duration = Duration::from_secs(1);
+const AFTER_FAILURE: Duration = Duration::from_secs(10);
+
+pub async fn run(shared: Arc<Shared>, vault: VaultName) {
+    tokio::join!(heal(&shared, &vault), verify(&shared, &vault));
+}
+
+async fn heal(shared: &Shared, vault: &VaultName) {
+    let (station, mut work) = (&shared.station, shared.work.subscribe());
+    let (mut epoch, mut sent, mut is_healed) = (0, Vec::new(), true);
+    loop {
+        let step = async {
+            let current = station.store.read(|db| vaults::progress(db, vault))?.epoch;
+            if current != epoch {
+                (epoch, sent, is_healed) = (current, Vec::new(), false);
+            }
+            is_healed = is_healed || runs::restore_bundles(station, vault, &mut sent).await?;
+            Ok(())
+        };
+        shared.record(&format!("bundles:{vault}"), &step.await);
+        sleep(PACE).await;
+        work.changed().await.ok();
+    }
+}
+
+/// It asks the relay what is due, so a check that was cut short is simply due again.
+async fn verify(shared: &Shared, vault: &VaultName) {
+    let (station, mut work) = (&shared.station, shared.work.subscribe());
+    let mut handled = None;
+    loop {
+        let step = async {
+            let definitions = Definitions::load(&station.home)?.vaults.remove(vault).unwrap_or_default();
+            let allowed: Vec<_> =
+                definitions.into_iter().filter(|(_, it)| it.unattended).map(|(name, _)| name).collect();
+            let progress = station.store.read(|db| vaults::progress(db, vault))?;
+            let situation = Some((progress.epoch, progress.fetched_seq, allowed.clone()));
+            if !allowed.is_empty() && situation != handled {
+                runs::take_due_checks(station, vault, &allowed).await?;
+            }
+            handled = situation;
+            Ok(())
+        };
+        let outcome = step.await;
+        shared.record(&format!("checks:{vault}"), &outcome);
+        sleep(if outcome.is_ok() { PACE } else { AFTER_FAILURE }).await;
+        work.changed().await.ok();
+    }
+}

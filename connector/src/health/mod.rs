@@ -1,0 +1,4 @@
+//! How this machine stands.
+
+pub mod doctor;
+pub mod status;

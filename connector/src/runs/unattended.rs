@@ -1,0 +1,77 @@
+//! Takes the checks that are due from this machine, where its owner lets the connector do so.
+
+use anyhow::{Context, Result, bail};
+use hive_protocol::{
+    address::Address,
+    entry::{NewEntry, entry_id},
+    names::{Key, Kind, VaultName, WorkerId},
+    run::{CheckName, Duty, RunStep, StepData, Turn},
+};
+use sha2::{Digest, Sha256};
+use uuid::Uuid;
+
+use super::{
+    examiner::Examiner,
+    git::Git,
+    participant::{list, load},
+};
+use crate::{
+    delivery::post::{self, Origin, Outcome},
+    home::bell::Bell,
+    station::Station,
+    store::outbox,
+};
+
+/// The worker that unattended checks are recorded under.
+const VERIFIER: &str = "verifier";
+
+/// One check that cannot run does not hold up the others.
+pub async fn take_due_checks(station: &Station, vault: &VaultName, allowed: &[CheckName]) -> Result<()> {
+    let here = Address::Machine(station.credentials.name.clone());
+    let mut outcome = Ok(());
+    for run in list(station, vault).await?.runs {
+        for turn in run.turns.into_iter().filter(|turn| turn.duty == Duty::Check && turn.to == here) {
+            let taken = take_turn(station, vault, run.id, turn, allowed).await;
+            outcome = outcome.and(taken.with_context(|| format!("A check for run {} cannot run", run.id)));
+        }
+    }
+    outcome
+}
+
+async fn take_turn(station: &Station, vault: &VaultName, id: Uuid, turn: Turn, allowed: &[CheckName]) -> Result<()> {
+    let worker = WorkerId::nearest(VERIFIER);
+    let digest = Sha256::digest(format!("{id} {} {}", turn.candidate, turn.commit));
+    let key = Key::nearest(&format!("check:{}", hex::encode(digest)));
+    let reported = entry_id(vault, station.credentials.machine_id, &worker, &key);
+    let (run, _) = load(station, vault, id).await?;
+    let is_due = run.turns.contains(&turn) && allowed.contains(&run.terms.check);
+    let Some(submission) = run.candidate(&turn.candidate).and_then(|it| it.latest()).filter(|_| is_due) else {
+        return Ok(());
+    };
+    if station.store.read(|db| outbox::find(db, reported))?.is_some() {
+        return Ok(());
+    }
+    let link = station.config.links.iter().find(|link| link.vault == *vault && !link.is_missing());
+    let checkout = Git::checkout(
+        &link.with_context(|| format!("no checkout is linked to {vault}; run `hive link {vault}` in one"))?.path,
+    );
+    let (report, output) = Examiner { station, vault, checkout, run: &run }.examine(submission).await?;
+
+    // If the run has moved on meanwhile, nobody needs to hear of a refusal. If the relay is away, the result waits for it.
+    if let Ok((now, _)) = load(station, vault, id).await
+        && !(now.phase.is_open()
+            && now.candidate(&turn.candidate).and_then(|it| it.latest()).is_some_and(|it| it.commit == turn.commit))
+    {
+        return Ok(());
+    }
+    let step = RunStep::Check { candidate: turn.candidate, commit: turn.commit, report };
+    let data = serde_json::to_value(StepData { run: Some(id), after: Some(run.last_step), step })?;
+    let entry = NewEntry { kind: Kind::known(Kind::RUN), data: Some(data), ..NewEntry::message(key, worker, output) };
+    if let Outcome::Refused(fault) =
+        station.store.write(|db| post::post(station, db, vault, entry, Origin::default()))?
+    {
+        bail!("its result was not sent: {fault}");
+    }
+    Bell::Work.ring(&station.home);
+    Ok(())
+}

@@ -1,0 +1,29 @@
+//! What is remembered about local buses: the posts that have been dealt with, and the link of each root.
+
+use anyhow::Result;
+
+use super::{DAY, Db, now, outbox::HEALING_SPAN};
+
+/// Notes that something from outside Hive, such as a bus entry, has been dealt with.
+pub fn collect(db: &Db, id: &str) -> Result<()> {
+    db.run("insert or ignore into collected values (?, ?)", (id, now())).map(drop)
+}
+
+pub fn is_collected(db: &Db, id: &str) -> Result<bool> {
+    Ok(db.count("select count(*) from collected where id = ?", [id])? > 0)
+}
+
+/// Forgets old ids, except those still on the bus.
+pub fn forget_collected(db: &Db, on_bus: &[&str]) -> Result<()> {
+    let sql = "delete from collected where at < ? and id not in (select value from json_each(?))";
+    db.run(sql, (now() - HEALING_SPAN, serde_json::to_string(on_bus)?)).map(drop)
+}
+
+pub fn remember_root(db: &Db, root: &str, link: &str) -> Result<()> {
+    let sql = "insert into roots values (?1, ?2, ?3) on conflict do update set link = ?2, seen_at = ?3 where link <> ?2 or seen_at < ?3 - ?4";
+    db.run(sql, (root, link, now(), DAY)).map(drop)
+}
+
+pub fn link_of_root(db: &Db, root: &str) -> Result<Option<String>> {
+    db.value("select link from roots where root = ?", [root])
+}

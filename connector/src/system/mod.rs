@@ -1,0 +1,6 @@
+//! What Hive asks of the machine that it runs on.
+
+pub mod checkout;
+pub mod clock;
+pub mod git;
+pub mod process;
