@@ -13,7 +13,8 @@ use uuid::Uuid;
 use super::{
     audit::Actor,
     cookie,
-    gate::{Grant, MachineRef, Rights, VaultRef},
+    gate::Grant,
+    rights::{MachineRef, Rights, VaultRef},
 };
 use crate::{
     app::App,

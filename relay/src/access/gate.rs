@@ -7,55 +7,20 @@ use std::{
 };
 
 use chrono::{DateTime, Utc};
-use hive_protocol::{
-    names::{MachineName, VaultName},
-    problem::Code,
-};
-use serde::Deserialize;
+use hive_protocol::problem::Code;
 use sqlx::PgPool;
 use tokio::sync::watch;
 use uuid::Uuid;
 
 use super::{
-    keys::{self, Subject, Verified},
+    keys::{Subject, Verified, Verifier},
+    rights::{MachineRef, Register, Rights, VaultRef},
     sessions,
 };
-use crate::{
-    allowance::lock,
-    database::{FetchJson, VaultId},
-    error::{Error, Result},
-};
+use crate::{allowance::lock, error::Result};
 
 const REMEMBERED_FOR: Duration = Duration::from_secs(300);
 const REMEMBERED_TOKENS: usize = 100_000;
-
-#[derive(Debug, Clone, Deserialize)]
-pub struct VaultRef {
-    pub id: VaultId,
-    pub name: VaultName,
-}
-
-#[derive(Debug, Clone, Deserialize)]
-pub struct MachineRef {
-    pub id: Uuid,
-    pub name: MachineName,
-}
-
-impl MachineRef {
-    /// The sender of what no machine has sent.
-    pub fn hive() -> Self {
-        Self { id: Uuid::nil(), name: MachineName::hive() }
-    }
-}
-
-pub enum Rights {
-    /// Reads and writes its vaults.
-    Machine(MachineRef),
-    /// Reads one vault.
-    ReadOnly,
-    /// Reads every vault and manages access.
-    Admin,
-}
 
 pub struct Grant {
     pub subject: Subject,
@@ -86,13 +51,21 @@ impl Grant {
 
 pub struct Gate {
     pool: PgPool,
+    verifier: Verifier,
+    pub register: Register,
     grants: Mutex<HashMap<Box<str>, Arc<Grant>>>,
     epoch: watch::Sender<Uuid>,
 }
 
 impl Gate {
     pub fn new(pool: PgPool) -> Self {
-        Self { pool, grants: Mutex::default(), epoch: watch::Sender::default() }
+        Self {
+            verifier: Verifier::new(pool.clone()),
+            register: Register::new(pool.clone()),
+            pool,
+            grants: Mutex::default(),
+            epoch: watch::Sender::default(),
+        }
     }
 
     pub async fn admit(&self, token: &str) -> Result<Arc<Grant>> {
@@ -117,11 +90,11 @@ impl Gate {
 
     pub async fn load(&self, token: &str) -> Result<Arc<Grant>> {
         let epoch = *self.epoch.borrow();
-        let Verified { subject, session, expires_at } = keys::verify(&self.pool, token).await?;
+        let Verified { subject, session, expires_at } = self.verifier.verify(token).await?;
         if let Some(session) = session {
-            sessions::require_open(&self.pool, session).await?;
+            Box::pin(sessions::require_open(&self.pool, session)).await?;
         }
-        let (rights, vaults) = rights_of(&self.pool, subject).await?;
+        let (rights, vaults) = self.register.rights_of(subject).await?;
         let grant = Arc::new(Grant { subject, session, rights, vaults, expires_at, loaded_at: Instant::now() });
         let mut grants = lock(&self.grants);
         // Rights read before a revocation must not be remembered after it.
@@ -156,36 +129,5 @@ impl Gate {
     /// Changes whenever open reads must be admitted again.
     pub fn changes(&self) -> watch::Receiver<Uuid> {
         self.epoch.subscribe()
-    }
-}
-
-pub async fn rights_of(pool: &PgPool, subject: Subject) -> Result<(Rights, Vec<VaultRef>)> {
-    match subject {
-        Subject::Machine { sub, generation } => {
-            let found: Option<(MachineName, bool, Vec<VaultRef>)> = sqlx::query(
-                "select json_build_array(name, revoked_at is null and generation = $2,
-                     array(select to_json(v) from vaults v join memberships on v.id = vault_id where machine_id = $1))
-                 from machines where id = $1",
-            )
-            .bind(sub)
-            .bind(generation)
-            .optional(pool)
-            .await?;
-            match found.ok_or(Code::UnknownCredential)? {
-                (name, true, vaults) => Ok((Rights::Machine(MachineRef { id: sub, name }), vaults)),
-                _ => Err(Error::new(Code::MachineRevoked, "This machine was revoked, retired or replaced")),
-            }
-        }
-        Subject::Script { sub } => {
-            let (admin, vaults) = sqlx::query(
-                "select json_build_array(vault_id is null, array(select to_json(v) from vaults v where v.id = vault_id or vault_id is null))
-                 from script_tokens where id = $1 and revoked_at is null",
-            )
-            .bind(sub)
-            .optional(pool)
-            .await?
-            .ok_or(Code::TokenRevoked)?;
-            Ok((if admin { Rights::Admin } else { Rights::ReadOnly }, vaults))
-        }
     }
 }

@@ -1,5 +1,7 @@
 //! Signs and verifies JWTs, with keys that all relays share through the database.
 
+use std::collections::HashMap;
+
 use chrono::{DateTime, Utc};
 use hive_protocol::{limits, problem::Code};
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation, errors::ErrorKind};
@@ -10,6 +12,7 @@ use uuid::Uuid;
 use super::audit::{self, Actor};
 use crate::{
     changes,
+    database::Lookup,
     error::{Error, Result},
 };
 
@@ -80,35 +83,52 @@ pub async fn sign_for_session(
         .map_err(Error::internal)
 }
 
-pub async fn verify(pool: &PgPool, token: &str) -> Result<Verified> {
-    let foreign =
-        || Error::new(Code::Unauthenticated, "The token was not signed by this relay, or its key has been retired");
-    let key_id = jsonwebtoken::decode_header(token)
-        .ok()
-        .and_then(|header| header.kid?.parse::<Uuid>().ok())
-        .ok_or_else(foreign)?;
-    let (secret, accepted_until): (Vec<u8>, Option<DateTime<Utc>>) =
-        sqlx::query_as("select secret, accepted_until from signing_keys where id = $1 and (accepted_until is null or accepted_until > now())")
-            .bind(key_id)
-            .fetch_optional(pool)
-            .await?
-            .ok_or_else(foreign)?;
-    let mut validation = Validation::new(Algorithm::HS256);
-    // Only the relay's clock is involved, so there is no skew to allow for.
-    validation.leeway = 0;
-    let key = DecodingKey::from_secret(&secret).map_err(Error::internal)?;
-    let claims = match jsonwebtoken::decode::<Claims>(token, &key, &validation) {
-        Ok(decoded) => decoded.claims,
-        Err(error) if matches!(error.kind(), ErrorKind::ExpiredSignature) => return Err(Code::TokenExpired.into()),
-        Err(_) => return Err(foreign()),
-    };
-    let expires_at = DateTime::from_timestamp(claims.exp, 0).ok_or_else(foreign)?;
-    let expires_at = accepted_until.map_or(expires_at, |until| until.min(expires_at));
-    // The library accepts a token throughout the second in which it expires.
-    if expires_at <= Utc::now() {
-        return Err(Code::TokenExpired.into());
+#[derive(Clone)]
+struct AcceptedKey {
+    secret: Vec<u8>,
+    accepted_until: Option<DateTime<Utc>>,
+}
+
+async fn accepted_keys(pool: PgPool, ids: Vec<Uuid>) -> Result<HashMap<Uuid, AcceptedKey>> {
+    let query = sqlx::query_as(
+        "select id, secret, accepted_until from signing_keys where id = any($1) and (accepted_until is null or accepted_until > now())",
+    );
+    let keys = query.bind(ids).fetch_all(&pool).await?;
+    Ok(keys.into_iter().map(|(id, secret, accepted_until)| (id, AcceptedKey { secret, accepted_until })).collect())
+}
+
+pub struct Verifier(Lookup<Uuid, AcceptedKey>);
+
+impl Verifier {
+    pub fn new(pool: PgPool) -> Self {
+        Self(Lookup::new(move |ids| accepted_keys(pool.clone(), ids)))
     }
-    Ok(Verified { subject: claims.subject, session: claims.sid, expires_at })
+
+    pub async fn verify(&self, token: &str) -> Result<Verified> {
+        let foreign =
+            || Error::new(Code::Unauthenticated, "The token was not signed by this relay, or its key has been retired");
+        let key_id = jsonwebtoken::decode_header(token)
+            .ok()
+            .and_then(|header| header.kid?.parse::<Uuid>().ok())
+            .ok_or_else(foreign)?;
+        let AcceptedKey { secret, accepted_until } = self.0.get(key_id).await?.ok_or_else(foreign)?;
+        let mut validation = Validation::new(Algorithm::HS256);
+        // Only the relay's clock is involved, so there is no skew to allow for.
+        validation.leeway = 0;
+        let key = DecodingKey::from_secret(&secret).map_err(Error::internal)?;
+        let claims = match jsonwebtoken::decode::<Claims>(token, &key, &validation) {
+            Ok(decoded) => decoded.claims,
+            Err(error) if matches!(error.kind(), ErrorKind::ExpiredSignature) => return Err(Code::TokenExpired.into()),
+            Err(_) => return Err(foreign()),
+        };
+        let expires_at = DateTime::from_timestamp(claims.exp, 0).ok_or_else(foreign)?;
+        let expires_at = accepted_until.map_or(expires_at, |until| until.min(expires_at));
+        // The library accepts a token throughout the second in which it expires.
+        if expires_at <= Utc::now() {
+            return Err(Code::TokenExpired.into());
+        }
+        Ok(Verified { subject: claims.subject, session: claims.sid, expires_at })
+    }
 }
 
 /// Connectors fetch new tokens unaided. Script tokens and sessions end with the grace period.

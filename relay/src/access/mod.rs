@@ -10,6 +10,7 @@ pub mod invites;
 pub mod keys;
 mod machine_routes;
 pub mod machines;
+mod rights;
 pub mod script_tokens;
 pub mod sessions;
 mod sightings;
@@ -20,7 +21,8 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 pub use self::{
     extract::{Admin, Caller, Reader, Writer},
-    gate::{Gate, Grant, MachineRef, Rights, VaultRef},
+    gate::{Gate, Grant},
+    rights::{MachineRef, Rights, VaultRef},
     sightings::Sightings,
 };
 use crate::app::App;

@@ -7,11 +7,11 @@ use uuid::Uuid;
 
 use super::{
     audit::{self, Actor},
-    gate::rights_of,
     hash,
     invites::PublicAddress,
     keys::{self, Subject},
     random_secret,
+    rights::Register,
 };
 use crate::{
     changes,
@@ -65,7 +65,7 @@ pub async fn create_link(
 }
 
 /// Uses a link up, and returns the session's token and its end.
-pub async fn redeem(pool: &PgPool, code: &str) -> Result<(String, DateTime<Utc>)> {
+pub async fn redeem(pool: &PgPool, register: &Register, code: &str) -> Result<(String, DateTime<Utc>)> {
     let (id, Json(subject), expires_at): (Uuid, Json<Subject>, DateTime<Utc>) = sqlx::query_as(
         "update sessions set code_hash = null where code_hash = $1 and least(link_expires_at, expires_at) > now()
          returning id, subject, expires_at",
@@ -74,7 +74,7 @@ pub async fn redeem(pool: &PgPool, code: &str) -> Result<(String, DateTime<Utc>)
     .fetch_optional(pool)
     .await?
     .ok_or_else(|| ended(Code::Unauthenticated, "This sign-in link has been used or has expired"))?;
-    rights_of(pool, subject).await?;
+    register.rights_of(subject).await?;
     Ok((keys::sign_for_session(pool, subject, Some(id), expires_at).await?, expires_at))
 }
 

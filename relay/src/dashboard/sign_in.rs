@@ -73,7 +73,7 @@ pub async fn sign_in(
         |name, word| headers.get(name).and_then(|value| value.to_str().ok()).is_some_and(|text| text.contains(word));
     let secure =
         says("x-forwarded-proto", "https") || PublicAddress::load(&app.pool, None).await?.url.starts_with("https:");
-    match sessions::redeem(&app.pool, &query.code).await {
+    match sessions::redeem(&app.pool, &app.gate.register, &query.code).await {
         Ok((token, expires_at)) => {
             let cookie = cookie::set(app.id, &token, expires_at - Utc::now(), secure);
             Ok(([(header::SET_COOKIE, cookie)], Redirect::to(HOME)).into_response())

@@ -3,6 +3,7 @@
 pub mod backup;
 mod binaries;
 mod json;
+mod lookup;
 mod private;
 
 use std::{
@@ -18,8 +19,8 @@ use sqlx::{
     postgres::{PgConnectOptions, PgPoolOptions},
 };
 
-pub use self::json::FetchJson;
 use self::private::PrivatePostgres;
+pub use self::{json::FetchJson, lookup::Lookup};
 
 /// Appends have a few more of their own.
 const CONNECTIONS: u32 = 12;
