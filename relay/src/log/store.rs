@@ -144,11 +144,14 @@ pub async fn check_witness(connection: &mut PgConnection, vault: VaultId, witnes
 pub async fn read(pool: &PgPool, vault: VaultId, after: Cursor, limit: usize) -> Result<(Slice, Extent)> {
     // One connection throughout: if the database fails over midway, the read fails too.
     let mut connection = pool.acquire().await?;
+    // The sizes are summed apart from the rows, since a window would copy every payload.
     let rows: Vec<Row> = sqlx::query_as(
-        "select * from (
-             select *, sum(octet_length(payload)) over (order by seq) - octet_length(payload) as bytes_before
-             from entries where vault_id = $1 and seq > $2 and seq <= $3
-         ) page where bytes_before < $4 order by seq",
+        "select * from entries where vault_id = $1 and seq > $2 and seq <= $3 and seq <= (
+             select max(seq) from (
+                 select seq, sum(octet_length(payload)) over (order by seq rows unbounded preceding) - octet_length(payload) as bytes_before
+                 from entries where vault_id = $1 and seq > $2 and seq <= $3
+             ) sizes where bytes_before < $4
+         ) order by seq",
     )
     .bind(vault)
     .bind(after.seq)
