@@ -34,7 +34,7 @@ const RESCAN: Duration = Duration::from_secs(2);
 
 /// What the connector's tasks share. It lasts until a setting changes.
 pub struct Shared {
-    pub station: Station,
+    pub station: Arc<Station>,
     /// Changes when there may be something to send or report.
     pub work: watch::Sender<()>,
     local_work: mpsc::SyncSender<()>,
@@ -107,7 +107,7 @@ async fn run_until_changed(home: &Home, ending: CancellationToken) -> Result<()>
     let (local_work, local_wakes) = mpsc::sync_channel(1);
     let state = Stamp::of(&home.path(store::FILE));
     let shared = Arc::new(Shared {
-        station,
+        station: Arc::new(station),
         work: watch::Sender::new(()),
         local_work,
         ending,

@@ -62,7 +62,10 @@ impl Store {
             lock.lock()?;
             migrate(&mut connection, home)?;
         }
-        connection.execute_batch("pragma journal_size_limit = 8388608; pragma fullfsync = on")?;
+        // A page of entries touches up to a thousand pages of the id index, so the default would sync after each.
+        connection.execute_batch(
+            "pragma wal_autocheckpoint = 8000; pragma journal_size_limit = 41943040; pragma fullfsync = on",
+        )?;
         Ok(Self(Mutex::new(connection)))
     }
 

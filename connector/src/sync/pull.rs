@@ -1,5 +1,7 @@
 //! Fetches a vault's log and its notes.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use chrono::{DateTime, Utc};
 use hive_protocol::{
@@ -31,26 +33,49 @@ use crate::{
 
 /// Under the 30 seconds after which many proxies give up on a request.
 pub const POLL_SECONDS: u64 = 25;
+/// A backlog is fetched this many pages at a time. The pause between stretches lets other writers at the state.
+const STRETCH_PAGES: usize = 10;
 
-/// Fetches one page, waiting up to `wait_seconds` for it. Returns whether anything changed here.
-pub async fn pull(station: &Station, vault: &VaultName, wait_seconds: u64) -> Result<bool> {
+type Answer = Result<Page, Failure>;
+
+/// Fetches what is new, waiting up to `wait_seconds` for it. Returns whether anything changed here.
+pub async fn pull(station: &Arc<Station>, vault: &VaultName, wait_seconds: u64) -> Result<bool> {
     let (progress, start) = station.store.read(|db| Ok((vaults::progress(db, vault)?, start(station, db, vault)?)))?;
-    let query = ReadQuery {
-        from: progress.cursor.is_none().then_some(start),
-        cursor: progress.cursor.clone(),
+    let (client, path) = (station.client()?, in_vault(vault, "entries"));
+    let following = |cursor| ReadQuery {
+        cursor,
         witness: progress.witness.clone(),
         limit: Some(limits::BATCH_ENTRIES),
-        wait: Some(wait_seconds),
-        ack: Some(true),
         ..ReadQuery::default()
     };
-    let answer: Result<Page, Failure> = station.client()?.get(&in_vault(vault, "entries"), &query).await;
+    // Only this request acknowledges: the later ones name a cursor that is not stored yet.
+    let first = ReadQuery {
+        from: progress.cursor.is_none().then_some(start),
+        wait: Some(wait_seconds),
+        ack: Some(true),
+        ..following(progress.cursor.clone())
+    };
+    let (mut answer, mut changed): (Answer, _) = (client.get(&path, &first).await, false);
+    for _ in 1..STRETCH_PAGES {
+        let Some(page) = answer.as_ref().ok().filter(|page| page.next < page.head) else { break };
+        let query = following(Some(page.cursor.clone()));
+        let (station, vault, progress) = (station.clone(), vault.clone(), progress.clone());
+        let keeping = tokio::task::spawn_blocking(move || keep(&station, &vault, answer, &progress));
+        answer = client.get(&path, &query).await;
+        changed |= keeping.await??;
+    }
+    Ok(keep(station, vault, answer, &progress)? || changed)
+}
+
+/// Stores the answer to a request that was made under `asked`. Returns whether anything changed.
+fn keep(station: &Station, vault: &VaultName, answer: Answer, asked: &Progress) -> Result<bool> {
     let changed = station.store.write_lazily(|db| {
-        if vaults::progress(db, vault)?.epoch != progress.epoch {
+        let progress = vaults::progress(db, vault)?;
+        if progress.epoch != asked.epoch {
             return Ok(true);
         }
         match answer {
-            Ok(page) => take(station, db, vault, &page, &progress).map(|()| !page.entries.is_empty()),
+            Ok(page) => take(station, db, vault, &page, asked).map(|()| !page.entries.is_empty()),
             Err(failure) if failure.code() == Some(Code::CursorDiverged) => {
                 rewind(db, vault, progress.epoch).map(|()| true)
             }

@@ -143,11 +143,13 @@ fn only_what_was_shown_becomes_read() {
 #[test]
 fn five_thousand_entries_come_in_bounded_pages_that_say_how_many_remain() {
     let relay = Relay::builder().args(&["--rate-limit", "0"]).start();
-    let (laptop, desk) = (relay.machine("laptop"), Workstation::joined(&relay, "desk"));
+    let (laptop, mut desk) = (relay.machine("laptop"), Workstation::joined(&relay, "desk"));
+    desk.stop();
     let expected: Vec<String> = (0..5_000).map(|n| n.to_string()).collect();
     for batch in expected.chunks(1_000) {
         laptop.append(batch.iter().map(|n| json!({"key": n, "worker": "w", "body": n, "to": "@desk/bob"})).collect());
     }
+    desk.resume();
     desk.settle();
 
     let mut read = Vec::new();
