@@ -98,6 +98,8 @@ pub fn has_unreported(db: &Db, vault: &VaultName) -> Result<bool> {
 /// A report of the rows that the relay lacks, and what [`reported`] needs to tick them off.
 pub struct Unreported {
     pub report: FrictionReport,
+    /// No rows are left for another report.
+    pub is_complete: bool,
     rows: Vec<(Millis, WorkerId, String, i64)>,
 }
 
@@ -127,7 +129,7 @@ pub fn unreported(db: &Db, vault: &VaultName) -> Result<Unreported> {
     // A report that more rows will follow vouches for no time. Naming none would mean now.
     let is_complete = rows.len() < ROWS_PER_REPORT as usize;
     report.reported_through = Some(time(if is_complete { now() + vaults::clock_offset(db)? } else { 0 }));
-    Ok(Unreported { report, rows })
+    Ok(Unreported { report, is_complete, rows })
 }
 
 pub fn reported(db: &Db, vault: &VaultName, sent: &Unreported) -> Result<()> {

@@ -47,7 +47,7 @@ pub async fn friction(station: &Station, vault: &VaultName) -> Result<()> {
             }
             friction::reported(db, vault, &unreported)
         })?;
-        if unreported.report.reported_through.is_some() {
+        if unreported.is_complete {
             return Ok(());
         }
     }

@@ -98,6 +98,7 @@ fn the_sender_sees_an_entry_queued_stored_delivered_and_read() {
 fn a_full_outbox_refuses_new_entries_and_evicts_nothing() {
     let mut relay = Relay::start();
     let mut laptop = Workstation::joined(&relay, "laptop");
+    laptop.command().env("HIVE_OUTBOX_LIMIT", "two").arg("status").run().fails_with("not a number");
     laptop.env.push(("HIVE_OUTBOX_LIMIT".into(), "2".into()));
     relay.stop();
     ["1", "2"].iter().for_each(|body| drop(laptop.hive(&["send", body]).ok()));

@@ -174,3 +174,19 @@ fn stop_once_its_place_is_saved(reader: &mut Workstation, sender: &hive_tests::M
     });
     reader.stop();
 }
+
+#[test]
+fn the_lock_files_of_forgotten_workers_are_removed_and_those_of_known_ones_stay() {
+    let relay = Relay::start();
+    let mut laptop = Workstation::joined(&relay, "laptop");
+    laptop.hive(&["send", "--as", "alice", "--to", "local", "hello"]).ok();
+    laptop.receive("bob", 1);
+    laptop.stop();
+    let locks = laptop.state.join("locks");
+    let (bobs, forgotten) = (locks.join("reader.2"), locks.join("reader.99"));
+    fs::copy(&bobs, &forgotten).unwrap();
+
+    laptop.resume();
+    until("the file is removed", || !forgotten.exists());
+    assert!(bobs.exists() && locks.join("config").exists());
+}

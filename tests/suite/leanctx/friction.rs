@@ -111,3 +111,23 @@ fn a_merge_conflict_counts_once_however_long_it_lasts() {
     });
     assert_eq!(friction(&observer, "worker=merger")["totals"], json!({"merge_conflict": 1}));
 }
+
+#[test]
+fn counters_that_take_several_reports_all_arrive_and_only_the_last_vouches_for_a_time() {
+    let relay = Relay::start();
+    let (observer, mut laptop) = (relay.machine("observer"), Workstation::joined(&relay, "laptop"));
+    laptop.bus.register("agent", "coder", &laptop.checkout);
+    laptop.stop();
+    relay.sql(
+        "create table offered (number serial, through timestamptz);
+         create function note() returns trigger language plpgsql as
+             'begin insert into offered (through) values (new.reported_through); return new; end';
+         create trigger note before insert on friction_reports for each row execute function note()",
+    );
+    let line = |n| json!({"at": Utc::now(), "signal": format!("s{n}"), "root": laptop.checkout}).to_string() + "\n";
+    laptop.bus.append_friction(&(0..2_500).map(line).collect::<String>());
+
+    laptop.hive(&["flush"]).ok();
+    assert_eq!(friction(&observer, "")["totals"].as_object().unwrap().len(), 2_500);
+    assert_eq!(relay.sql("select (through > 'epoch')::text from offered order by number"), ["false", "true"]);
+}

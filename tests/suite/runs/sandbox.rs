@@ -72,6 +72,8 @@ fn without_consent_or_a_sandbox_nothing_runs_and_nothing_is_recorded() {
     desk.hive(&["run", "allow", "tests", "--wrapper=false", "--", "true"]).fails_with("without a sandbox");
     desk.hive(&["run", "allow", "tests", "--wrapper=env", "--", "no-such-program"]).fails_with("not in the sandbox");
 
+    fs::write(desk.state.join("checks.toml"), "format = 2\nfuture = true").unwrap();
+    refused(&desk, "newer hive");
     fs::write(desk.state.join("checks.toml"), "[vault.payments.tests]\ncommand = ['true']\ntimeout_seconds = 5")
         .unwrap();
     let only_git = hive_tests::scratch();
