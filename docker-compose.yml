@@ -35,6 +35,8 @@ services:
   # It is on no network, and only the relay shares its socket, so there is no password to keep.
   postgres:
     image: ${HIVE_POSTGRES_IMAGE:-postgres:17-bookworm}
+    # The terse log leaves out details, which could quote an entry.
+    command: postgres -c shared_buffers=${HIVE_POSTGRES_CACHE:-256MB} -c max_wal_size=2GB -c log_error_verbosity=terse
     network_mode: none
     environment:
       POSTGRES_USER: hive
