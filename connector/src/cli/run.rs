@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context as _, Result};
-use clap::{Args, Subcommand};
+use clap::{ArgGroup, Args, Subcommand};
 use hive_protocol::{
     run::{CheckName, Decision},
     terminal::{shell_word, table},
@@ -63,15 +63,16 @@ enum Command {
         commit: String,
     },
     /// Approve one exact commit, or ask for changes to it
+    #[command(group(ArgGroup::new("decision").required(true)))]
     Review {
         #[command(flatten)]
         of: Of,
         commit: String,
         /// Approve it
-        #[arg(long, required_unless_present = "changes")]
+        #[arg(long, group = "decision")]
         approve: bool,
         /// What should change, or - for standard input
-        #[arg(long, value_name = "TEXT", conflicts_with_all = ["approve", "comment"])]
+        #[arg(long, value_name = "TEXT", group = "decision", conflicts_with = "comment")]
         changes: Option<String>,
         /// A word to go with an approval
         #[arg(long, value_name = "TEXT")]
@@ -158,10 +159,8 @@ pub async fn run(context: &Context, Options { command }: Options) -> Result<()> 
                 None => *plan,
             };
             let session = context.session(&acting)?;
-            let it = Participant::open(&session, plan).await?;
-            if it.run.terms.protect.is_empty() {
-                warn("This run has no --protect, so a candidate could pass by changing the tests.");
-            }
+            let (it, doubts) = Participant::open(&session, plan).await?;
+            doubts.iter().for_each(|doubt| warn(doubt));
             progress(&it)
         }
         Command::Take { of, path } => {
@@ -172,7 +171,11 @@ pub async fn run(context: &Context, Options { command }: Options) -> Result<()> 
             .await
         }
         Command::Submit { of, commit } => {
-            of.act(context, async |it| it.submit(commit.as_deref()).await.and_then(|()| progress(it))).await
+            of.act(context, async |it| {
+                let done = it.submit(commit.as_deref()).await?;
+                context.show(&it.run, format!("{done}\n{}", view::progress(&it.run)))
+            })
+            .await
         }
         Command::Withdraw(of) => of.act(context, async |it| it.withdraw().await.and_then(|()| progress(it))).await,
         Command::Diff { of, commit } => {

@@ -46,21 +46,24 @@ struct Arguments {
 pub async fn call(session: &Session, mut arguments: JsonObject) -> Result<String> {
     // Models fill in arguments that they do not need.
     arguments.retain(|_, value| !value.is_null() && value != "");
-    let invalid = "the arguments are not valid";
+    let invalid = "the arguments are `action`, the run's `id`, `commit`, `approve`, `text` and, for open, the terms";
     let Arguments { action, id, commit, approve, text, rest } =
         serde_json::from_value(arguments.into()).context(invalid)?;
     let plan: Plan = serde_json::from_value(rest.into()).context(invalid)?;
     let find = async || Participant::find(session, id.as_deref().context("this needs the run's `id`")?).await;
     let exact = || commit.as_deref().context("this needs the candidate's `commit`");
     match action.as_str() {
-        "open" => Ok(view::progress(&Participant::open(session, Plan { task: text.or(plan.task), ..plan }).await?.run)),
+        "open" => {
+            let (it, doubts) = Participant::open(session, Plan { task: text.or(plan.task), ..plan }).await?;
+            Ok([doubts, vec![view::progress(&it.run)]].concat().join("\n"))
+        }
         "take" => {
             let mut it = find().await?;
             it.take(None).await.map(|taken| view::taken(&it.run, &taken))
         }
         "submit" => {
             let mut it = find().await?;
-            it.submit(commit.as_deref()).await.map(|()| view::progress(&it.run))
+            it.submit(commit.as_deref()).await.map(|done| format!("{done}\n{}", view::progress(&it.run)))
         }
         "withdraw" => {
             let mut it = find().await?;

@@ -26,6 +26,11 @@ pub struct Applied {
 
 impl Participant<'_> {
     pub async fn apply(&mut self, onto: &str, branch: Option<String>) -> Result<Applied> {
+        ensure!(
+            !self.run.phase.is_open(),
+            "the run is not decided yet; `hive run show {}` says who it waits for",
+            self.run.id
+        );
         let (_, winner) = self
             .run
             .winner()
@@ -62,7 +67,8 @@ impl Participant<'_> {
         if !protected_edits.is_empty() {
             must_pass(&[], "the merge with the winner's edits to protected paths").await?;
         }
-        merge.publish(&self.run, &self.journal, &branch).await?;
+        let published = merge.publish(&self.run, &self.journal, &branch).await;
+        published.with_context(|| format!("cannot create the branch {branch}; name another with --branch"))?;
 
         let commit = merge.commit;
         let recorded = self.step(RunStep::Apply { merge: commit.clone() }, "Applied the winner.").await;

@@ -98,9 +98,7 @@ pub async fn check_out(
         let mut arguments = Vec::from(
             ["diff-tree", "-r", "-z", "--no-renames", trusted.as_str(), commit.as_str(), "--"].map(String::from),
         );
-        // The second form takes in what lies under a folder that a glob matches.
-        let patterns = protected.iter().map(|path| path.trim_end_matches('/'));
-        arguments.extend(patterns.flat_map(|path| [format!(":(glob){path}"), format!(":(glob){path}/**")]));
+        arguments.extend(protected.iter().flat_map(|path| pathspecs(path)));
         let listing = git.bytes(&arguments, &[]).await?;
         for [change, path] in fields(&listing).collect::<Vec<_>>().as_chunks().0 {
             // ":old-mode new-mode old-id new-id status". An old mode of zeros removes the file.
@@ -117,4 +115,17 @@ pub async fn check_out(
     in_folder(&["update-index", "-z", "--index-info"], &originals).await?;
     in_folder(&["checkout-index", "--all"], &[]).await?;
     Ok(edited)
+}
+
+/// Whether a protected path matches any file of `commit`.
+pub async fn has_match(git: &Git, commit: &CommitId, protected: &str) -> Result<bool> {
+    let nothing = git.text(&["hash-object", "-t", "tree", "--stdin"]).await?;
+    let [itself, within] = pathspecs(protected);
+    Ok(!git.holds(&["diff-tree", "-r", "--quiet", &nothing, commit.as_str(), "--", &itself, &within]).await?)
+}
+
+/// The second takes in what lies under a folder that a glob matches.
+fn pathspecs(protected: &str) -> [String; 2] {
+    let path = protected.trim_end_matches('/');
+    [format!(":(glob){path}"), format!(":(glob){path}/**")]
 }

@@ -44,14 +44,15 @@ impl Participant<'_> {
     }
 
     /// Submitting the same commit again changes nothing, so a submission that was cut short can be repeated.
-    pub async fn submit(&mut self, revision: Option<&str>) -> Result<()> {
+    /// Returns a line that says which it was.
+    pub async fn submit(&mut self, revision: Option<&str>) -> Result<String> {
         let (checkout, base, own) = (checkout(self.session)?, &self.run.terms.base, self.own_candidate()?.1);
         let commit = match revision {
             Some(revision) => checkout.commit(revision).await?,
             None => worktree::finished_work(&checkout, &self.work_branch()?).await?,
         };
         if own.latest().is_some_and(|latest| latest.commit == commit) {
-            return Ok(());
+            return Ok(format!("{} was already submitted, so nothing was sent.", commit.short()));
         }
         let bundle = Quarantine::pack(&checkout, base, &commit).await?;
         let step = RunStep::Submit {
@@ -75,7 +76,8 @@ impl Participant<'_> {
             }
         }
         bundles::upload(&self.session.station, &self.session.scope.vault, self.run.id, &bundle).await?;
-        self.step(step, format!("Submitted {}.", commit.short())).await
+        let done = format!("Submitted {}.", commit.short());
+        self.step(step, &done).await.map(|()| done)
     }
 
     pub async fn withdraw(&mut self) -> Result<()> {

@@ -37,7 +37,10 @@ impl<'a> Merge<'a> {
             "the target does not contain the run's base, {}; pull, or name another with --onto",
             run.terms.base.short()
         );
-        ensure!(!scratch.descends(target, &winner.commit).await?, "the target already contains the winner");
+        ensure!(
+            !scratch.descends(target, &winner.commit).await?,
+            "the target already contains the winner; apply it from another checkout than the winner's, or name a target with --onto"
+        );
         let arguments = [
             "merge-tree",
             "--write-tree",

@@ -10,7 +10,11 @@ use hive_protocol::{
 };
 use uuid::Uuid;
 
-use super::{examiner::Examiner, git::Git, plan::Plan};
+use super::{
+    examiner::Examiner,
+    git::Git,
+    plan::{self, Plan},
+};
 use crate::{station::Station, worker::session::Session};
 
 const SHORTEST_COMMIT: usize = 7;
@@ -32,10 +36,16 @@ pub async fn load(station: &Station, vault: &VaultName, id: Uuid) -> Result<(Run
 }
 
 impl<'a> Participant<'a> {
-    pub async fn open(session: &'a Session, plan: Plan) -> Result<Self> {
-        let (task, terms) = plan.pin(&checkout(session)?, &session.author().machine).await?;
+    /// Returns the run, and any doubts about its terms.
+    pub async fn open(session: &'a Session, plan: Plan) -> Result<(Self, Vec<String>)> {
+        let checkout = checkout(session)?;
+        let (task, terms) = plan.pin(&checkout, &session.author().machine).await?;
+        let doubts = plan::doubts(&checkout, &terms).await?;
+        // Queued for a relay that is away, each attempt would become a run of its own.
+        list(&session.station, &session.scope.vault).await?;
         let data = StepData { run: None, after: None, step: RunStep::Open(terms) };
-        Self::fetch(session, session.submit(session.record(Kind::RUN, &data, task)?).await?.id).await
+        let id = session.submit(session.record(Kind::RUN, &data, task)?).await?.id;
+        Ok((Self::fetch(session, id).await?, doubts))
     }
 
     /// `reference` is a run's id or the start of it.

@@ -7,11 +7,12 @@ use hive_protocol::{
     address::Address,
     names::MachineName,
     run::{CheckName, RunTerms},
+    terminal::one_line,
     time,
 };
 use serde::Deserialize;
 
-use super::git::Git;
+use super::{changes, git::Git};
 use crate::home::read_text;
 
 #[derive(Debug, Default, clap::Args, Deserialize)]
@@ -30,7 +31,7 @@ pub struct Plan {
     pub reviewers: Vec<Address>,
     /// A machine that may run the check [default: this one and the reviewers']
     #[arg(long = "verifier", value_name = "MACHINE", value_delimiter = ',')]
-    pub verifiers: Vec<MachineName>,
+    pub verifiers: Vec<String>,
     /// The name of the check, as each verifier has defined it with `hive run allow`
     #[arg(long)]
     pub check: Option<CheckName>,
@@ -52,8 +53,8 @@ impl Plan {
     /// Fills in from a file what this plan leaves out.
     pub fn over_file(self, path: &Path) -> Result<Self> {
         let text = read_text(path)?.with_context(|| format!("there is no file {}", path.display()))?;
-        let file: Self =
-            toml::from_str(&text).with_context(|| format!("{} does not describe a run", path.display()))?;
+        let file: Self = toml::from_str(&text.replace("\r\n", "\n"))
+            .with_context(|| format!("{} does not describe a run", path.display()))?;
         Ok(Self {
             task: self.task.or(file.task),
             base: self.base.or(file.base),
@@ -75,6 +76,7 @@ impl Plan {
         let mut at_hand: Vec<_> = reviewers.iter().filter_map(Address::machine).chain([opener]).cloned().collect();
         at_hand.sort();
         at_hand.dedup();
+        let verifiers = self.verifiers.iter().map(|name| name.strip_prefix('@').unwrap_or(name).parse());
         let seconds = |given: Option<String>, default| {
             time::parse_duration(given.as_deref().unwrap_or(default)).map(time::seconds)
         };
@@ -83,7 +85,7 @@ impl Plan {
             base: checkout.commit(self.base.as_deref().unwrap_or("HEAD")).await?,
             implementers: self.implementers,
             reviewers,
-            verifiers: or(self.verifiers, at_hand),
+            verifiers: or(verifiers.collect::<Result<_, _>>()?, at_hand),
             check: self.check.context("a run needs a check; name one with --check")?,
             protect: self.protect,
             revisions: self.revisions.unwrap_or(2),
@@ -93,6 +95,28 @@ impl Plan {
         terms.validate()?;
         Ok((task, terms))
     }
+}
+
+/// What is allowed in these terms, and probably not meant.
+pub async fn doubts(checkout: &Git, terms: &RunTerms) -> Result<Vec<String>> {
+    let mut doubts = Vec::new();
+    if terms.protect.is_empty() {
+        doubts.push("This run protects no path, so a candidate could pass by changing the tests.".into());
+    }
+    for path in &terms.protect {
+        if !changes::has_match(checkout, &terms.base, path).await? {
+            doubts.push(format!("The protected path {} matches no file of the base.", one_line(path)));
+        }
+    }
+    let pushed_to =
+        checkout.text(&["for-each-ref", "--count=1", "--contains", terms.base.as_str(), "refs/remotes"]).await?;
+    if pushed_to.is_empty() && !checkout.text(&["remote"]).await?.is_empty() {
+        doubts.push(format!(
+            "The base, {}, is on no remote branch. Push it, and fetch on the other machines.",
+            terms.base.short()
+        ));
+    }
+    Ok(doubts)
 }
 
 fn or<T>(given: Vec<T>, otherwise: Vec<T>) -> Vec<T> {

@@ -7,7 +7,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use hive_protocol::run::{CheckOutcome, CommitId, TEXT_BYTES};
+use hive_protocol::{
+    run::{CheckOutcome, CommitId, TEXT_BYTES},
+    terminal::shell_word,
+};
 use tokio::process::Command;
 
 use super::{
@@ -82,7 +85,8 @@ impl<'a> Sandbox<'a> {
         );
         ensure!(
             probe.succeeded(),
-            "the check's program is not in the sandbox; show it with --read FOLDER and --env PATH=..."
+            "the program {} is not in the sandbox; check its name, or show it with --read FOLDER and --env PATH=...",
+            shell_word(definition.command.first().map_or("", String::as_str))
         );
         Ok(sandbox)
     }

@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::{
+    definitions::Definitions,
     examiner::Examiner,
     git::Git,
     participant::{list, load},
@@ -44,10 +45,14 @@ async fn take_turn(station: &Station, vault: &VaultName, id: Uuid, turn: Turn, a
     let key = Key::nearest(&format!("check:{}", hex::encode(digest)));
     let reported = entry_id(vault, station.credentials.machine_id, &worker, &key);
     let (run, _) = load(station, vault, id).await?;
-    let is_due = run.turns.contains(&turn) && allowed.contains(&run.terms.check);
+    let is_due = run.turns.contains(&turn);
     let Some(submission) = run.candidate(&turn.candidate).and_then(|it| it.latest()).filter(|_| is_due) else {
         return Ok(());
     };
+    if !allowed.contains(&run.terms.check) {
+        // A name that is not defined here at all may be a slip, and nobody may be reading this machine's inbox.
+        return Definitions::load(&station.home)?.get(vault, &run.terms.check).map(drop);
+    }
     if station.store.read(|db| outbox::find(db, reported))?.is_some() {
         return Ok(());
     }

@@ -2,8 +2,8 @@
 
 use hive_protocol::{
     names::MachineName,
-    run::{Candidate, CheckOutcome, CheckReport, CommitId, Run, Runs, Submission, Turn},
-    terminal::{counted, table},
+    run::{Candidate, CheckOutcome, CheckReport, CommitId, Run, RunPhase, Runs, Submission, Turn},
+    terminal::{counted, shell_word, table},
     time::stamp,
 };
 
@@ -101,7 +101,7 @@ pub fn taken(run: &Run, Taken { task, worktree, branch }: &Taken) -> String {
     let task = fence::around(task.trim_end(), &format!("the task from {}", run.opened_by), "");
     format!(
         "{task}\nWork in {} (branch {branch}) and commit there. Then: hive run submit {}",
-        worktree.display(),
+        shell_word(&worktree.to_string_lossy()),
         short_id(run.id)
     )
 }
@@ -133,7 +133,9 @@ pub fn list(Runs { runs }: &Runs) -> String {
             run.turns.iter().map(|turn| format!("{} ({})", turn.to, turn.duty.as_str())).collect();
         awaited.sort();
         awaited.dedup();
-        [short_id(run.id), run.phase.as_str().into(), awaited.join(", "), run.title.clone()]
+        let phase =
+            if run.phase == RunPhase::Decided && run.winner.is_none() { "no winner" } else { run.phase.as_str() };
+        [short_id(run.id), phase.into(), awaited.join(", "), run.title.clone()]
     });
     table(["RUN", "PHASE", "WAITING FOR", "TASK"], rows)
 }

@@ -2,6 +2,7 @@
 
 use std::{
     ffi::OsStr,
+    fs,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
@@ -11,14 +12,24 @@ use hive_protocol::{run::CommitId, terminal::harmless};
 
 use super::git::{Git, fields};
 
+/// Names the branch that a worktree was made for, in git's own folder for that worktree.
+const MARKER: &str = "hive-branch";
+
+/// The worktree that has `branch` checked out, else the one that was made for it and has since left it.
 async fn find(checkout: &Git, branch: &str) -> Result<Option<PathBuf>> {
     let listing = checkout.bytes(&["worktree", "list", "--porcelain", "-z"], &[]).await?;
     let wanted = format!("branch refs/heads/{branch}");
-    let mut path = None;
+    let mut paths: Vec<PathBuf> = Vec::new();
     for field in fields(&listing) {
-        path = field.strip_prefix(b"worktree ").or(path);
+        paths.extend(field.strip_prefix(b"worktree ").map(|path| OsStr::from_bytes(path).into()));
         if field == wanted.as_bytes() {
-            return Ok(path.map(|path| OsStr::from_bytes(path).into()));
+            return Ok(paths.pop());
+        }
+    }
+    for path in paths {
+        let marker = Git::checkout(&path).path_of(MARKER).await;
+        if marker.is_ok_and(|marker| fs::read(marker).is_ok_and(|made_for| made_for == branch.as_bytes())) {
+            return Ok(Some(path));
         }
     }
     Ok(None)
@@ -39,21 +50,23 @@ pub async fn ensure(checkout: &Git, branch: &str, base: &CommitId, path: &Path) 
     }
     let path = std::path::absolute(path)?;
     checkout.bytes(&["worktree".as_ref(), "add".as_ref(), path.as_os_str(), branch.as_ref()], &[]).await?;
-    Ok(path)
+    fs::write(Git::checkout(&path).path_of(MARKER).await?, branch)?;
+    Ok(path.canonicalize()?)
 }
 
-/// The tip of `branch`, provided that its worktree holds nothing uncommitted.
+/// What the worktree of `branch` stands at, provided that it holds nothing uncommitted; with no worktree, the branch.
 pub async fn finished_work(checkout: &Git, branch: &str) -> Result<CommitId> {
-    let tip = checkout.commit(&format!("refs/heads/{branch}")).await.ok();
-    let tip = tip.context("there is no work to submit here; `hive run take` the run first, or name a --commit")?;
-    if let Some(path) = find(checkout, branch).await?.filter(|path| path.is_dir()) {
-        let status = Git::checkout(&path).text(&["status", "--porcelain"]).await?;
-        ensure!(
-            status.is_empty(),
-            "{} has uncommitted changes; commit or remove them, or name a --commit:\n{}",
-            path.display(),
-            harmless(&status.lines().take(10).collect::<Vec<_>>().join("\n"))
-        );
-    }
-    Ok(tip)
+    let Some(path) = find(checkout, branch).await?.filter(|path| path.is_dir()) else {
+        let tip = checkout.commit(&format!("refs/heads/{branch}")).await.ok();
+        return tip.context("there is no work to submit here; `hive run take` the run first, or name a --commit");
+    };
+    let worktree = Git::checkout(&path);
+    let status = worktree.text(&["status", "--porcelain"]).await?;
+    ensure!(
+        status.is_empty(),
+        "{} has uncommitted changes; commit or remove them, or name a --commit:\n{}",
+        path.display(),
+        harmless(&status.lines().take(10).collect::<Vec<_>>().join("\n"))
+    );
+    worktree.commit("HEAD").await
 }

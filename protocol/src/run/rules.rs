@@ -94,7 +94,11 @@ impl Run {
     fn admit_reviewer(&self, record: &RunRecord, implementer: &Address) -> Ruled {
         let (who, role) = (&record.by, record.role.as_ref());
         let seated = |seat: &Address| seat.includes(who, role);
-        allow_if!(self.terms.reviewers.iter().any(seated), "{who} is not one of the run's reviewers");
+        allow_if!(
+            self.terms.reviewers.iter().any(seated),
+            "{who} is not one of the run's reviewers ({})",
+            self.terms.reviewers.iter().map(Address::to_string).collect::<Vec<_>>().join(", ")
+        );
         // A machine chooses its workers' names and roles, so only the terms can set two of its workers apart.
         let is_neighbour = implementer.machine() == Some(&who.machine);
         let is_apart = self

@@ -82,6 +82,12 @@ impl RunTerms {
             "the run follows edition {} of the rules, which this release does not know; upgrade Hive",
             self.rules
         );
+        for implementer in &self.implementers {
+            require!(
+                implementer.machine().is_some(),
+                "{implementer} cannot implement; write @machine or @machine/worker"
+            );
+        }
         distinct("implementers", &self.implementers, |a, b| !are_apart(a, b))?;
         distinct("reviewers", &self.reviewers, PartialEq::eq)?;
         distinct("verifiers", &self.verifiers, PartialEq::eq)?;
@@ -92,10 +98,6 @@ impl RunTerms {
             );
         }
         for implementer in &self.implementers {
-            require!(
-                implementer.machine().is_some(),
-                "{implementer} cannot implement; write @machine or @machine/worker"
-            );
             require!(
                 self.reviewers_of(implementer).next().is_some(),
                 "nobody could review the work of {implementer}; name a reviewer other than its author"

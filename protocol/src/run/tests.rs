@@ -95,6 +95,7 @@ fn terms_that_could_not_work_are_refused() {
         (json!({"implementers": []}), "1 to 8 implementers"),
         (json!({"implementers": ["@a", "@a/coder"]}), "twice"),
         (json!({"implementers": ["@*/coder"]}), "cannot implement"),
+        (json!({"implementers": ["a", "b"]}), "write @machine"),
         (json!({"reviewers": ["#payments"]}), "cannot review"),
         (json!({"reviewers": ["@a/other"]}), "nobody could review the work of @a"),
         (json!({"verifiers": ["b"]}), "nobody could check the work of @b"),
@@ -187,6 +188,17 @@ fn the_deadline_unseals_without_those_who_are_late() {
     let ended = play.step("a", json!({"step": "withdraw", "candidate": "@a"}));
     assert_eq!(reasons(&ended), ["@a: withdrew", "@b: submitted nothing in time"]);
     assert_eq!(ended.messages().iter().filter(|message| message.body.contains("no winner")).count(), 3);
+}
+
+#[test]
+fn everyone_who_was_given_a_turn_hears_of_a_cancellation_once() {
+    let told = |mut play: Play| {
+        let messages = play.step("lead", json!({"step": "cancel"})).messages();
+        messages.into_iter().flat_map(|message| message.to).map(|to| to.to_string()).collect::<Vec<_>>()
+    };
+    let terms = json!({"implementers": ["@lead", "@b"], "reviewers": ["@b", "@*/critic"]});
+    assert_eq!(told(Play::open(terms).unwrap()), ["@lead", "@b"]);
+    assert_eq!(told(Play::unsealed(json!({"reviewers": ["@b", "@c"]}))), ["@a", "@b", "@c", "@lead"]);
 }
 
 /// Mostly legal steps, on the candidate's latest commit.

@@ -50,9 +50,7 @@ pub(super) fn due(run: &Run) -> Vec<Turn> {
         let commit = latest.map_or(&run.terms.base, |latest| &latest.commit);
         let turn = |to: Address, duty| Turn { to, duty, candidate: implementer.clone(), commit: commit.clone() };
         match candidate.standing {
-            _ if run.phase == RunPhase::Decided && won(candidate) => {
-                turns.push(turn(run.opened_by.address(), Duty::Apply))
-            }
+            _ if run.phase == RunPhase::Decided && won(candidate) => turns.push(turn(run.opener(), Duty::Apply)),
             _ if !run.phase.is_open() => {}
             Standing::Working => turns.push(turn(implementer.clone(), Duty::Implement)),
             Standing::Revising => turns.push(turn(implementer.clone(), Duty::Revise)),
@@ -75,6 +73,11 @@ impl Run {
         WorkerId::nearest("runs")
     }
 
+    /// The whole machine, since an agent that opened the run may have exited, and a person applies it.
+    fn opener(&self) -> Address {
+        Address::Machine(self.opened_by.machine.clone())
+    }
+
     /// What should have been said by now: the turns that are due, and how the run ended.
     ///
     /// They speak with Hive's voice, so they quote nothing that a participant wrote.
@@ -87,10 +90,13 @@ impl Run {
             (RunPhase::Decided, Some((winner, _))) => format!("{winner} won. `hive run show {}` says why.", self.id),
             _ => return messages,
         };
-        let opener = self.opened_by.address();
-        let implementers = self.terms.implementers.iter().filter(|seat| !seat.includes(&self.opened_by, None));
-        let unasked = messages.is_empty().then_some(&opener);
-        messages.extend(implementers.chain(unasked).map(|to| self.message(to, &ending)));
+        // With no winner, reviewers may have been left in the middle of a turn.
+        let reviewers = self.terms.reviewers.iter().filter(|_| !self.sealed && self.winner().is_none());
+        for to in self.terms.implementers.iter().chain(reviewers).chain([&self.opener()]) {
+            if messages.iter().all(|message| message.to.as_ref() != Some(to)) {
+                messages.push(self.message(to, &ending));
+            }
+        }
         messages
     }
 

@@ -11,7 +11,7 @@ fn won(relay: &Relay, files: &[(&str, &[u8])]) -> (Workstation, String) {
     allow(&desk, &[], "for test in tests/*.sh; do sh $test || exit; done");
     let run = open(&desk, &["--implementer=@laptop", "--reviewer=@desk"]);
     let commit = submit(&laptop, &run, &[files, &[("share.sh", FIXED.as_bytes())]].concat());
-    desk.hive(&["run", "apply", &run]).fails_with("no winner");
+    desk.hive(&["run", "apply", &run]).fails_with("not decided yet");
     desk.hive(&["run", "review", &run, &commit, "--approve"]).ok();
     assert_eq!(check(&desk, &run, &commit)["outcome"], "passed");
     (desk, run)

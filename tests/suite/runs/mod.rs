@@ -5,3 +5,4 @@ mod competition;
 mod project;
 mod rulings;
 mod sandbox;
+mod slips;
