@@ -6,12 +6,12 @@ use serde_json::json;
 
 use super::{
     catch_up::wait_until_fetched,
-    growth::{MOST_GROWTH, at_both_sizes, compare, in_turns},
+    growth::{MOST_GROWTH, compare, in_turns},
     median_millis,
 };
 use crate::{
     plan::Plan,
-    report::{Figure, Unit},
+    report::{Figure, Unit, grouped},
     systems::{
         System, Writer,
         hive::{Hive, machine_name},
@@ -33,13 +33,13 @@ impl Desk {
     fn holding(entries: u64) -> Result<Self> {
         let hive = Hive::start(1)?;
         let desk = Self { workstation: Workstation::joined(&hive.relay, "desk"), hive, numbers: Numbers::default() };
+        // Addressed elsewhere, so that it is stored here and nobody has to read it.
+        desk.receive(&format!("@{}", machine_name(VAULT, 0)), entries.div_ceil(HISTORY_BATCH), HISTORY_BATCH)?;
         // A hook is silent when it fails too, so first see it deliver.
         desk.hook();
         desk.receive("@desk", 1, 1)?;
         ensure!(!desk.hook().is_empty(), "the hook did not deliver a waiting entry");
         desk.receive("@desk/reader", 1, UNREAD)?;
-        // Addressed elsewhere, so that it is stored here and nobody has to read it.
-        desk.receive(&format!("@{}", machine_name(VAULT, 0)), entries.div_ceil(HISTORY_BATCH), HISTORY_BATCH)?;
         desk.hive.relay.sql("vacuum analyze");
         desk.hive.relay.sql("checkpoint");
         Ok(desk)
@@ -60,24 +60,28 @@ impl Desk {
 }
 
 pub fn measure(plan: &Plan) -> Result<Vec<Figure>> {
-    let mut desks = [Desk::holding(plan.history / 10)?, Desk::holding(plan.history)?];
+    let desks = [Desk::holding(plan.history / 10)?, Desk::holding(plan.history)?];
     nix::unistd::sync();
-    let hooks = in_turns(&mut desks, plan.runs, |desk| {
+    let hooks = in_turns(desks.each_ref(), plan.runs, |desk| {
         median_millis(plan.samples / 4, || {
             ensure!(desk.hook().is_empty(), "the hook spoke with nothing waiting");
             Ok(())
         })
     })?;
-    let inboxes = in_turns(&mut desks, plan.runs, |desk| {
+    let inboxes = in_turns(desks.each_ref(), plan.runs, |desk| {
         median_millis(plan.samples / 4, || {
             let page = desk.workstation.json(&["inbox", "--as", "reader", "--peek"]);
             ensure!(page["entries"].as_array().map(Vec::len) == Some(UNREAD as usize), "the inbox is not as sent");
             Ok(())
         })
     })?;
-    let [small, large] = at_both_sizes("hook", "`hive hook` with nothing waiting", Unit::Millis, plan.history, hooks);
+    let figures = |id: &str, label: &str, [small, large]: [Vec<f64>; 2]| {
+        [(plan.history / 10, small), (plan.history, large)].map(|(size, runs)| {
+            Figure::new(id, &format!("{label}, {} stored", grouped(size as f64)), Unit::Millis, runs)
+        })
+    };
+    let [small, large] = figures("hook", "`hive hook` with nothing waiting", hooks);
     let hooks = [small, large.at_most(10.0).aiming_at(3.0)];
-    let inboxes =
-        at_both_sizes("inbox", &format!("`hive inbox` with {UNREAD} unread"), Unit::Millis, plan.history, inboxes);
+    let inboxes = figures("inbox", &format!("`hive inbox --peek` with {UNREAD} unread"), inboxes);
     Ok([hooks, inboxes].into_iter().flat_map(|pair| compare(pair, Some(MOST_GROWTH))).collect())
 }

@@ -2,30 +2,20 @@
 
 use anyhow::Result;
 
-use crate::report::{Figure, Unit, grouped};
+use crate::report::Figure;
 
 /// How much dearer anything may get when the history behind it grows tenfold.
 pub const MOST_GROWTH: f64 = 1.3;
 
 /// The results of the small subject and of the large. They take turns, so that a slow spell of the machine falls on both.
-pub fn in_turns<T>(
-    subjects: &mut [T; 2],
-    turns: usize,
-    mut run: impl FnMut(&mut T) -> Result<f64>,
-) -> Result<[Vec<f64>; 2]> {
+pub fn in_turns<T>(subjects: [&T; 2], turns: usize, mut run: impl FnMut(&T) -> Result<f64>) -> Result<[Vec<f64>; 2]> {
     let mut results = [Vec::new(), Vec::new()];
     for _ in 0..turns {
-        for (subject, results) in subjects.iter_mut().zip(&mut results) {
+        for (subject, results) in subjects.into_iter().zip(&mut results) {
             results.push(run(subject)?);
         }
     }
     Ok(results)
-}
-
-/// A figure for each size, where the larger is `entries`.
-pub fn at_both_sizes(id: &str, label: &str, unit: Unit, entries: u64, [small, large]: [Vec<f64>; 2]) -> [Figure; 2] {
-    [(entries / 10, small), (entries, large)]
-        .map(|(size, runs)| Figure::new(id, &format!("{label}, {} stored", grouped(size as f64)), unit, runs))
 }
 
 /// Both figures, and how the cost grew.

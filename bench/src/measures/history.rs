@@ -1,11 +1,11 @@
-//! What appends and reads cost on one vault's log, and on another that is ten times as long.
+//! What appends and reads cost on one vault's log, and on another that is at least ten times as long.
 
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 
 use super::{
-    growth::{MOST_GROWTH, at_both_sizes, compare, in_turns},
+    growth::{MOST_GROWTH, compare, in_turns},
     median_millis,
     throughput::{BATCH, SINGLE},
 };
@@ -28,48 +28,85 @@ struct Log {
 }
 
 impl Log {
-    fn start() -> Result<Self> {
-        Ok(Self { hive: Hive::start(SINGLE.writers)?, numbers: Rc::default() })
+    /// Also returns the entries acknowledged a second while it filled.
+    fn holding(entries: u64) -> Result<(Self, f64)> {
+        let log = Self { hive: Hive::start(SINGLE.writers)?, numbers: Rc::default() };
+        let rate = log.grow_by(BATCH, entries)?;
+        Ok((log, rate))
     }
 
-    /// Returns the entries acknowledged a second.
     fn grow_by(&self, shape: Shape, entries: u64) -> Result<f64> {
         Load::connect(&self.hive, shape, &self.numbers)?.run(Until::Holding(self.numbers.taken() + entries))
     }
 
-    fn checkpoint(&self) {
+    /// Filling in minutes leaves a backlog of upkeep that months of real use would not.
+    fn vacuum_and_checkpoint(&self) {
+        self.hive.relay.sql("vacuum analyze");
         self.hive.relay.sql("checkpoint");
         nix::unistd::sync();
     }
+
+    fn check(&self) -> Result<()> {
+        self.hive.check(self.numbers.taken())
+    }
+}
+
+/// One run's costs, each on the small log and on the large.
+struct Costs {
+    append: [f64; 2],
+    single: [f64; 2],
+    after_checkpoint: [f64; 2],
+    batch: [f64; 2],
+    read: [f64; 2],
 }
 
 pub fn measure(plan: &Plan) -> Result<Vec<Figure>> {
-    let mut logs = [Log::start()?, Log::start()?];
-    // The loads bring the small log up to its size, and take the large one past its own.
+    let (large, filling) = Log::holding(plan.history)?;
     let load_entries = plan.history / 25;
-    logs[0].grow_by(BATCH, plan.history / 10 - 2 * load_entries)?;
-    let filling = logs[1].grow_by(BATCH, plan.history)?;
-    for log in &logs {
-        // Filling in minutes leaves a backlog of upkeep that months of real use would not.
-        log.hive.relay.sql("vacuum analyze");
-    }
+    // Measuring makes a log longer, so each run has a new small one, which is at its size halfway through.
+    let runs = plan.repeat(|| {
+        let (small, _) = Log::holding(plan.history / 10 - load_entries)?;
+        let costs = costs(plan, [&small, &large], load_entries)?;
+        small.check().map(|()| costs)
+    })?;
+    large.check()?;
 
-    let turn_entries = load_entries / TURNS as u64;
-    let mut micros_an_entry = |shape| {
-        logs.iter().for_each(Log::checkpoint);
-        in_turns(&mut logs, TURNS, |log| Ok(1e6 / log.grow_by(shape, turn_entries)?))
+    let figures = |id: &str, label: &str, unit, most, cost: fn(&Costs) -> [f64; 2]| {
+        let figure = |(index, size)| {
+            Figure::new(id, &format!("{label}, {size} log"), unit, runs.iter().map(|run| cost(run)[index]))
+        };
+        compare([(0, "small"), (1, "large")].map(figure), most)
     };
-    let (single, batch) = (micros_an_entry(SINGLE)?, micros_an_entry(BATCH)?);
-    let first_turn = single.each_ref().map(|turns| turns[..1].to_vec());
-    // Means, since a median would hide what the turns after the checkpoint cost.
-    let [single, batch] = [single, batch].map(|load| load.map(|turns| vec![turns.iter().sum::<f64>() / TURNS as f64]));
+    let spell = format!("The same in the first {} after a checkpoint", grouped((load_entries / TURNS as u64) as f64));
+    let mut figures = [
+        figures("append", "One append", Unit::Millis, Some(MOST_GROWTH), |run| run.append),
+        figures("single", "An entry from 64 writers", Unit::Micros, Some(MOST_GROWTH), |run| run.single),
+        figures("after_checkpoint", &spell, Unit::Micros, None, |run| run.after_checkpoint),
+        figures("batch", "An entry in batches", Unit::Micros, Some(MOST_GROWTH), |run| run.batch),
+        figures("read", "Reading 100 from a random place", Unit::Millis, Some(MOST_GROWTH), |run| run.read),
+    ]
+    .concat();
+    let label = format!("Filling the log to {} entries, checkpoints included", grouped(plan.history as f64));
+    figures.push(Figure::new("sustained", &label, Unit::PerSecond, [filling]));
+    Ok(figures)
+}
 
-    logs.iter().for_each(Log::checkpoint);
-    let append = in_turns(&mut logs, plan.runs, |log| {
+fn costs(plan: &Plan, logs: [&Log; 2], load_entries: u64) -> Result<Costs> {
+    let micros_an_entry = |shape| {
+        logs.into_iter().for_each(Log::vacuum_and_checkpoint);
+        in_turns(logs, TURNS, |log| Ok(1e6 / log.grow_by(shape, load_entries / TURNS as u64)?))
+    };
+    // A median of the turns would hide what those just after the checkpoint cost.
+    let mean = |turns: Vec<f64>| turns.iter().sum::<f64>() / turns.len() as f64;
+    let single = micros_an_entry(SINGLE)?;
+    let after_checkpoint = single.each_ref().map(|turns| turns[0]);
+
+    logs.into_iter().for_each(Log::vacuum_and_checkpoint);
+    let append = in_turns(logs, 1, |log| {
         let mut client = block_on(log.hive.connect(0, 1))?;
         median_millis(plan.samples, || block_on(client.append_new(log.numbers.take(1))))
     })?;
-    let read = in_turns(&mut logs, plan.runs, |log| {
+    let read = in_turns(logs, 1, |log| {
         let mut client = block_on(log.hive.connect(0, 1))?;
         median_millis(plan.samples, || {
             let query = format!("after={}&limit={PAGE}", rand::random_range(0..log.numbers.taken() - PAGE));
@@ -77,19 +114,6 @@ pub fn measure(plan: &Plan) -> Result<Vec<Figure>> {
             Ok(())
         })
     })?;
-    logs.iter().try_for_each(|log| log.hive.check(log.numbers.taken()))?;
-
-    let spell = format!("The first {} of those after a checkpoint", grouped(turn_entries as f64));
-    let costs = [
-        ("append", "One append", Unit::Millis, append, Some(MOST_GROWTH)),
-        ("single", "An entry from 64 writers", Unit::Micros, single, Some(MOST_GROWTH)),
-        ("after_checkpoint", &spell, Unit::Micros, first_turn, None),
-        ("batch", "An entry in batches", Unit::Micros, batch, Some(MOST_GROWTH)),
-        ("read", "Reading 100 from a random place", Unit::Millis, read, Some(MOST_GROWTH)),
-    ];
-    let costs = costs
-        .into_iter()
-        .flat_map(|(id, label, unit, runs, most)| compare(at_both_sizes(id, label, unit, plan.history, runs), most));
-    let label = format!("Filling the log to {} entries, checkpoints included", grouped(plan.history as f64));
-    Ok(costs.chain([Figure::new("sustained", &label, Unit::PerSecond, [filling])]).collect())
+    let [append, single, batch, read] = [append, single, micros_an_entry(BATCH)?, read].map(|both| both.map(mean));
+    Ok(Costs { append, single, after_checkpoint, batch, read })
 }
