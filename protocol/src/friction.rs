@@ -52,7 +52,7 @@ pub struct FrictionReport {
     pub counters: Vec<Counter>,
     #[serde(default)]
     pub activity: Vec<Activity>,
-    /// Everything up to this time has been counted; now, if absent.
+    /// Everything up to this time has been counted; now, if absent. The start of 1970 vouches for nothing.
     #[serde(default)]
     pub reported_through: Option<DateTime<Utc>>,
 }

@@ -76,10 +76,12 @@ async fn fetch(shared: &Shared, vault: &VaultName) {
     loop {
         let step = async {
             // The first request does not wait, so that the end of an outage shows at once.
-            let changed = pull::pull(station, vault, if is_connected { POLL_SECONDS } else { 0 }).await?;
-            if changed {
+            let changed = pull::pull(station, vault, if is_connected { POLL_SECONDS } else { 0 }).await;
+            // A failure may come after pages that were stored.
+            if !matches!(changed, Ok(false)) {
                 shared.wake();
             }
+            changed?;
             if pull::fetch_notes(station, vault, !is_connected).await? {
                 shared.wake();
                 Bell::News.ring(&station.home);

@@ -78,13 +78,13 @@ impl Adapter {
                 }
                 let snapshot = Snapshot::read(&folder)?;
                 let registry = self.registry.take().unwrap_or_default().follow(&snapshot)?;
-                problems::condition(db, TOPIC, None)?;
                 let (changes, mut roots) = (db.changes(), Roots::new(station));
                 let readers = agents::mirror(db, &registry, &mut roots)?;
                 collect::new_posts(station, db, &registry, &self.install, &mut roots)?;
                 let rewrite = placement::plan(db, &registry, &readers, self.install.capacity)?.filter(|_| places);
                 pass.changed |= db.changes() != changes;
                 let rewrite = rewrite.map(|scratchpad| registry.with_scratchpad(&scratchpad)).transpose()?;
+                problems::condition(db, TOPIC, None)?;
                 self.registry = Some(registry);
                 Ok((snapshot, rewrite))
             })?;
@@ -106,8 +106,8 @@ impl Adapter {
 
     /// Forgets having collected old posts, except those that are still on the bus.
     pub fn forget_old_posts(&self, db: &Db) -> Result<()> {
-        let Some(registry) = &self.registry else { return Ok(()) };
-        bus::forget_collected(db, &registry.posts().map(|post| post.id.as_str()).collect::<Vec<_>>())
+        let registry = self.registry.as_ref().filter(|registry| registry.stamp().is_some());
+        bus::forget_collected(db, registry.map(|registry| registry.posts().map(|post| post.id.as_str()).collect()))
     }
 
     /// Counts the live agents, or says why the bus cannot be used.

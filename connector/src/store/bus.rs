@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{DAY, Db, now, outbox::HEALING_SPAN};
+use super::{DAY, Db, now, outbox::HEALING_SPAN, upkeep::MEMORY};
 
 /// Notes that something from outside Hive, such as a bus entry, has been dealt with.
 pub fn collect(db: &Db, id: &str) -> Result<()> {
@@ -13,10 +13,11 @@ pub fn is_collected(db: &Db, id: &str) -> Result<bool> {
     Ok(db.count("select count(*) from collected where id = ?", [id])? > 0)
 }
 
-/// Forgets old ids, except those still on the bus.
-pub fn forget_collected(db: &Db, on_bus: &[&str]) -> Result<()> {
+/// Forgets old ids, except those still on the bus. A bus that is missing may come back, so then they last longer.
+pub fn forget_collected(db: &Db, on_bus: Option<Vec<&str>>) -> Result<()> {
     let sql = "delete from collected where at < ? and id not in (select value from json_each(?))";
-    db.run(sql, (now() - HEALING_SPAN, serde_json::to_string(on_bus)?)).map(drop)
+    let before = now() - if on_bus.is_some() { HEALING_SPAN } else { 3 * MEMORY };
+    db.run(sql, (before, serde_json::to_string(&on_bus.unwrap_or_default())?)).map(drop)
 }
 
 pub fn remember_root(db: &Db, root: &str, link: &str) -> Result<()> {

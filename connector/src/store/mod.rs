@@ -46,7 +46,7 @@ impl Store {
             home.open(FILE)?;
         }
         let mut connection = Connection::open(&path)?;
-        connection.busy_timeout(Duration::from_secs(20))?;
+        connection.busy_handler(Some(wait_for_turn))?;
         connection.set_prepared_statement_cache_capacity(64);
         // Otherwise SQLite compiles a statement again whenever a parameter that its plan looked at is bound anew.
         connection.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
@@ -98,6 +98,12 @@ impl Store {
         transaction.commit()?;
         Ok(outcome)
     }
+}
+
+/// Waits some 20 seconds in all. SQLite's own pauses grow to 100 ms, and miss the gaps that a catch-up leaves.
+fn wait_for_turn(attempts: i32) -> bool {
+    std::thread::sleep(Duration::from_millis(1));
+    attempts < 18_000
 }
 
 fn version(connection: &Connection) -> Result<usize> {

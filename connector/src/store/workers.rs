@@ -94,11 +94,11 @@ pub fn all(db: &Db, vault: &VaultName) -> Result<Vec<Worker>> {
     db.all(&sql, [vault.as_str()], |row| worker(row).map(|worker| Worker { finished: worker.has_finished(), ..worker }))
 }
 
-/// Those not yet recorded as finished, in every vault.
 pub fn numbers(db: &Db) -> Result<Vec<i64>> {
     db.all("select number from workers", [], |row| Ok(row.get(0)?))
 }
 
+/// Those not yet recorded as finished, in every vault.
 pub fn unfinished(db: &Db) -> Result<Vec<Worker>> {
     db.all(&format!("{SELECT} where not finished order by number"), [], worker)
 }

@@ -8,7 +8,10 @@ use std::{
     time::Duration,
 };
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::{error::Elapsed, timeout},
+};
 
 use crate::error::{Error, Result};
 
@@ -22,15 +25,16 @@ pub struct Lookup<K, V>(mpsc::Sender<Question<K, V>>);
 impl<K: Copy + Eq + Hash + Send + 'static, V: Clone + Send + 'static> Lookup<K, V> {
     pub fn new<F>(query: impl Fn(Vec<K>) -> F + Send + 'static) -> Self
     where
-        F: Future<Output = Result<HashMap<K, V>>> + Send,
+        F: Future<Output = Result<HashMap<K, V>>> + Send + 'static,
     {
         let (sender, mut queue) = mpsc::channel::<Question<K, V>>(MOST_AT_ONCE);
         tokio::spawn(async move {
             let mut questions = Vec::new();
             while queue.recv_many(&mut questions, MOST_AT_ONCE).await > 0 {
                 let keys: HashSet<K> = questions.iter().map(|(key, _)| *key).collect();
-                let found = tokio::time::timeout(DEADLINE, query(keys.into_iter().collect())).await;
-                let found = found.unwrap_or_else(|_| Err(Error::busy("The database did not answer in time")));
+                // A task of its own, so that a panic fails one batch and not all that follow.
+                let found = tokio::spawn(timeout(DEADLINE, query(keys.into_iter().collect()))).await;
+                let found = found.map_err(Error::internal).and_then(|found| found.map_err(late)?);
                 for (key, reply) in questions.drain(..) {
                     reply.send(found.as_ref().map(|found| found.get(&key).cloned()).map_err(Error::clone)).ok();
                 }
@@ -41,9 +45,17 @@ impl<K: Copy + Eq + Hash + Send + 'static, V: Clone + Send + 'static> Lookup<K, 
 
     pub async fn get(&self, key: K) -> Result<Option<V>> {
         let (reply, answer) = oneshot::channel();
-        self.0.send((key, reply)).await.map_err(Error::internal)?;
-        answer.await.map_err(Error::internal)?
+        let asking = async {
+            self.0.send((key, reply)).await.map_err(Error::internal)?;
+            answer.await.map_err(Error::internal)?
+        };
+        // It may have to wait for the batch ahead of its own.
+        timeout(2 * DEADLINE, asking).await.map_err(late)?
     }
+}
+
+fn late(_: Elapsed) -> Error {
+    Error::busy("The database did not answer in time")
 }
 
 #[cfg(test)]

@@ -40,7 +40,7 @@ pub async fn report_friction(
     let mut transaction = app.pool.begin().await?;
     let changed = if rows.is_empty() { 0 } else { raise(&mut transaction, &writer, &rows).await? };
     sqlx::query(
-        "insert into friction_reports values ($1, $2, least($3, now()))
+        "insert into friction_reports select $1, $2, least($3, now()) where $3 is distinct from 'epoch'::timestamptz
          on conflict (vault_id, machine) do update set reported_through = greatest(friction_reports.reported_through, excluded.reported_through)",
     )
     .bind(writer.vault.id)

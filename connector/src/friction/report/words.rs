@@ -74,7 +74,7 @@ pub fn address(worker: &WorkerCount) -> String {
 }
 
 pub fn silence(machine: &MachineName, reported_through: Option<DateTime<Utc>>) -> String {
-    match reported_through.filter(|through| *through > DateTime::UNIX_EPOCH) {
+    match reported_through {
         Some(through) => {
             format!("{machine} has reported nothing after {}, so later hours may be too low.", time(through))
         }
