@@ -9,6 +9,7 @@ use anyhow::Context;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind, parser::ValueSource};
 use etcetera::BaseStrategy;
 use hive_protocol::terminal;
+use tokio::runtime::{Builder, Runtime};
 use url::Url;
 
 use crate::{
@@ -91,6 +92,14 @@ impl Common {
     }
 }
 
+/// One core is left to Postgres, which is usually on the same machine; contending with it slows both.
+fn runtime() -> std::io::Result<Runtime> {
+    match std::thread::available_parallelism().map_or(1, |cores| cores.get() - 1) {
+        ..=1 => Builder::new_current_thread().enable_all().build(),
+        workers => Builder::new_multi_thread().worker_threads(workers).enable_all().build(),
+    }
+}
+
 pub fn main() -> ExitCode {
     let matches = Cli::command().get_matches();
     let mut serve_options = serve::Options::augment_args(clap::Command::new("serve"));
@@ -103,10 +112,7 @@ pub fn main() -> ExitCode {
     telemetry::start_logs(cli.common.log_format, &cli.common.log);
     let is_logging_json =
         matches!((&cli.command, cli.common.log_format), (None | Some(Command::Serve(_)), LogFormat::Json));
-    // One core is left to Postgres, which is usually on the same machine; contending with it slows both.
-    let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get() - 1).max(1);
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
-    let outcome = runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run(cli)));
+    let outcome = runtime().map_err(Into::into).and_then(|runtime| runtime.block_on(run(cli)));
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         // A collector of JSON lines would drop plain text, and this is the line that matters most.
