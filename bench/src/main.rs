@@ -61,7 +61,9 @@ fn main() -> Result<()> {
     setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
 
     let mut plan = if cli.smoke { Plan::SMOKE } else { Plan::FULL };
-    plan.runs = cli.runs.map_or(plan.runs, usize::from);
+    if let Some(runs) = cli.runs {
+        (plan.runs, plan.throughput_runs) = (runs.into(), runs.into());
+    }
     let mut report = Report::new()?;
     for measure in if cli.measures.is_empty() { Measure::value_variants() } else { &cli.measures } {
         let started = Instant::now();

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 pub struct Plan {
     pub runs: usize,
+    /// More, since the ratio of two rates swings further than either.
+    pub throughput_runs: usize,
     /// One run of a throughput measure.
     pub run_time: Duration,
     /// Operations in one run of a latency measure.
@@ -22,6 +24,7 @@ pub struct Plan {
 impl Plan {
     pub const FULL: Self = Self {
         runs: 5,
+        throughput_runs: 15,
         run_time: Duration::from_secs(2),
         samples: 200,
         fleet: 1_000,
@@ -34,6 +37,7 @@ impl Plan {
 
     pub const SMOKE: Self = Self {
         runs: 1,
+        throughput_runs: 1,
         run_time: Duration::from_millis(200),
         samples: 10,
         fleet: 20,

@@ -33,9 +33,8 @@ pub fn measure(plan: &Plan, shape: Shape, least_share_of_redis: f64) -> Result<V
         ("postgres", "Bare Postgres".into(), run::<Postgres>),
     ];
     // Rounds, so that a slow spell of the machine falls on all of them.
-    let rounds: Vec<Vec<Run>> = plan.repeat(|| {
-        contenders.iter().map(|(_, label, run)| run(plan, shape).with_context(|| label.clone())).collect()
-    })?;
+    let round = |_| contenders.iter().map(|(_, label, run)| run(plan, shape).with_context(|| label.clone())).collect();
+    let rounds: Vec<Vec<Run>> = (0..plan.throughput_runs).map(round).collect::<Result<_>>()?;
 
     let (mut figures, mut costs) = (Vec::new(), Vec::new());
     for (index, (id, label, _)) in contenders.iter().enumerate() {
