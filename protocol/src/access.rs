@@ -35,4 +35,6 @@ pub struct EpochQuery {
     /// The `access_epoch` of the last page, or the nil UUID. The page then has that field, and the
     /// wait ends when it changes, which it does whenever access is taken away.
     pub access_epoch: Option<Uuid>,
+    /// The same for `live_epoch`, which changes with the vault's leases and worktrees.
+    pub live_epoch: Option<Uuid>,
 }

@@ -13,6 +13,8 @@ pub const WITHDRAW: &str = "leases:withdraw";
 pub const ACCESS: &str = "access";
 /// An answer to a handoff may name the worker that its author stands in for.
 pub const ANSWERS_AS: &str = "handoffs:answers-as";
+/// It keeps worktrees' summaries, and ends a wait when they or the leases change.
+pub const WORKTREES: &str = "worktrees";
 
 /// The relay applies entries of this kind to shared state. Any relay stores any kind, so `stored`
 /// alone does not say so.

@@ -16,6 +16,8 @@ pub const MERGE_CONFLICT: &str = "merge_conflict";
 pub const REPLY_LOOP: &str = "reply_loop";
 pub const RUN_REVISION: &str = "run_revision";
 pub const CHECK_REPEATED: &str = "check_repeated";
+pub const CONFLICT_PREDICTED: &str = "conflict_predicted";
+pub const EDIT_UNDER_LEASE: &str = "edit_under_lease";
 
 /// The name that summaries count a signal under.
 pub fn family(signal: &str) -> &str {
@@ -29,6 +31,11 @@ pub fn family(signal: &str) -> &str {
 /// Whether a signal means only that an agent had nothing to do.
 pub fn is_idling(signal: &str) -> bool {
     signal == WAIT_TIMEOUT
+}
+
+/// Whether only a team that takes leases can have this signal.
+pub fn is_from_leases(signal: &str) -> bool {
+    [CLAIM_REFUSED, CLAIM_EXPIRED, EDIT_UNDER_LEASE].contains(&family(signal))
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

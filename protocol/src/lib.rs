@@ -27,6 +27,7 @@ pub mod run;
 pub mod settings;
 pub mod terminal;
 pub mod time;
+pub mod worktree;
 
 /// Text that breaks one of the protocol's rules. The message states the rule.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -28,6 +28,13 @@ pub const FRICTION_COUNT: u64 = 1_000_000_000;
 pub const WORKERS_PER_MACHINE: usize = 1_000;
 pub const STATUS_BYTES: usize = 256;
 
+pub const WORKTREES_PER_MACHINE: usize = 100;
+/// How long a worktree's summary is kept after its last change.
+pub const SUMMARY_KEPT_DAYS: i64 = 7;
+pub const SUMMARY_BYTES: usize = 256 * 1024;
+pub const COMMITS_PER_SUMMARY: usize = 100;
+pub const CONFLICTS_PER_SUMMARY: usize = 200;
+
 pub const RESOURCE_BYTES: usize = 512;
 pub const LEASES_PER_VAULT: usize = 2_000;
 pub const LEASES_PER_REQUEST: usize = 100;

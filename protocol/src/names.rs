@@ -147,6 +147,11 @@ impl MachineName {
 }
 
 impl WorkerId {
+    /// Whom a signal is counted for when no worker can be named.
+    pub fn unattributed() -> Self {
+        Self("unattributed".into())
+    }
+
     /// The closest valid id to a name that another program chose.
     pub fn nearest(text: &str) -> Self {
         Self(reduce(text, 128, is_worker_char).unwrap_or_else(|| "unknown".into()))

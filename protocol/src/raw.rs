@@ -386,6 +386,7 @@ pub struct RawPage {
     pub now: DateTime<Utc>,
     /// See [`crate::access::EpochQuery`].
     pub access_epoch: Option<Uuid>,
+    pub live_epoch: Option<Uuid>,
 }
 
 impl RawPage {

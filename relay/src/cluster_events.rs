@@ -11,6 +11,8 @@ use crate::{
     state::App,
 };
 
+/// The sender in what the triggers on leases and worktrees announce.
+const LIVE_STATE: &str = "live";
 const POLL: Duration = Duration::from_secs(1);
 /// Bounds what notifications cost under load. The first after a pause goes out at once.
 const ANNOUNCE_SPACING: Duration = Duration::from_millis(10);
@@ -42,6 +44,11 @@ async fn listen_until_cut(app: &App, process: &str) -> sqlx::Result<()> {
     while let Some(notification) = listener.try_recv().await? {
         match notification.payload().split_once(' ') {
             Some((sender, _)) if sender == process => {}
+            Some((LIVE_STATE, vault)) => {
+                let vaults = Vec::from_iter(vault.parse().map(VaultId));
+                // The poll makes up for a failure.
+                app.live_epochs.refresh(&vaults).await.ok();
+            }
             Some((_, vault)) => vault
                 .parse()
                 .into_iter()
@@ -79,11 +86,12 @@ async fn poll(app: &App) {
 }
 
 async fn check_for_changes(app: &App) {
-    let both = async {
+    let all = async {
         app.authenticator.refresh().await?;
-        app.log.tails().compare_heads().await
+        app.log.tails().compare_heads().await?;
+        app.live_epochs.refresh_all().await
     };
-    if !matches!(tokio::time::timeout(10 * POLL, both).await, Ok(Ok(()))) {
+    if !matches!(tokio::time::timeout(10 * POLL, all).await, Ok(Ok(()))) {
         // The database may come back as an older copy, so nothing remembered can be trusted.
         app.authenticator.forget();
         app.log.forget();

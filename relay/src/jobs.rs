@@ -22,6 +22,7 @@ use crate::{
     log::{self, Overdue, VaultTransaction},
     runs,
     state::App,
+    worktrees,
 };
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -62,6 +63,8 @@ pub async fn run(app: App) {
             pool
         )),
         every(HOUR, "old refusals", || friction::contention::prune(pool)),
+        every(HOUR, "old conflicts", || friction::conflicts::prune(pool)),
+        every(60 * SECOND, "old worktrees", || worktrees::prune(pool)),
         every(HOUR, "old counters", || friction::prune(pool)),
         every(5 * SECOND, "tidying", || tidy(&app)),
     );

@@ -12,6 +12,7 @@ mod handoffs;
 mod jobs;
 mod leases;
 mod limits;
+mod live_epochs;
 mod log;
 mod notes;
 mod platform;
@@ -22,6 +23,7 @@ mod server;
 mod state;
 mod telemetry;
 mod tls;
+mod worktrees;
 
 #[cfg(fuzzing)]
 pub use log::check_cursor_parser;

@@ -13,6 +13,7 @@ use uuid::Uuid;
 use crate::{
     access::{Authenticator, LastSeen},
     limits::Limits,
+    live_epochs::LiveEpochs,
     log::LogService,
 };
 
@@ -25,6 +26,7 @@ pub struct Relay {
     pub settings: Settings,
     pub authenticator: Authenticator,
     pub log: LogService,
+    pub live_epochs: LiveEpochs,
     pub last_seen: LastSeen,
     pub limits: Limits,
     pub metrics: PrometheusHandle,

@@ -8,7 +8,7 @@ use axum::{
 use chrono::Utc;
 use hive_protocol::{
     friction::{Format, FrictionAccepted, FrictionQuery, FrictionReport, FrictionTable},
-    insight::Summary,
+    insight::Insight,
 };
 
 use super::{
@@ -47,13 +47,13 @@ pub async fn report_friction(
     path = "/v1/vaults/{vault}/friction/summary",
     tag = "friction",
     params(("vault" = String, Path), FrictionQuery),
-    responses((status = 200, description = "The summary", body = Summary)),
+    responses((status = 200, description = "The summary", body = Insight)),
 )]
 pub async fn show_summary(
     State(app): State<App>,
     reader: Reader,
     Query(query): Query<FrictionQuery>,
-) -> Result<Json<Summary>> {
+) -> Result<Json<Insight>> {
     let window = Window::parse(reader.vault.id, &query, Utc::now())?;
     friction::summarise(&app.pool, &window).await.map(Json)
 }

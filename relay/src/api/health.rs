@@ -15,13 +15,14 @@ use crate::{
     state::App,
 };
 
-const FEATURES: [&str; 6] = [
+const FEATURES: [&str; 7] = [
     capability::RAW_ENTRIES,
     capability::ACQUIRE_ALL,
     capability::FORCE_RELEASE,
     capability::WITHDRAW,
     capability::ANSWERS_AS,
     capability::ACCESS,
+    capability::WORKTREES,
 ];
 
 #[derive(Serialize, ToSchema)]

@@ -21,6 +21,7 @@ mod request;
 mod runs;
 mod sign_in;
 mod subscription;
+mod worktrees;
 
 use axum::{Json, Router, response::Redirect, routing::get};
 use hive_protocol::problem::{Code, Problem};
@@ -91,6 +92,11 @@ pub fn router(app: App) -> Router {
         .routes(routes!(
             coordination::list_workers,
             coordination::report_workers
+        ))
+        .routes(routes!(worktrees::list_worktrees))
+        .routes(routes!(
+            worktrees::replace_worktree,
+            worktrees::remove_worktree
         ))
         .routes(routes!(sign_in::create_sign_in_link))
         .routes(routes!(sign_in::sign_in))

@@ -36,7 +36,10 @@ pub async fn read_entries(
     State(app): State<App>,
     reader: Reader,
     Query(query): Query<ReadQuery>,
-    Query(EpochQuery { access_epoch }): Query<EpochQuery>,
+    Query(EpochQuery {
+        access_epoch,
+        live_epoch,
+    }): Query<EpochQuery>,
 ) -> Result<Response> {
     let wait = Duration::from_secs(query.wait.unwrap_or(0).min(limits::WAIT_SECONDS));
     let vault = reader.vault.id;
@@ -57,11 +60,24 @@ pub async fn read_entries(
             },
         );
     }
+    let mut live_epochs = match live_epoch {
+        Some(_) => Some(app.live_epochs.subscribe(vault).await?),
+        None => None,
+    };
     if rows.is_empty() && !wait.is_zero() {
+        let live_change = async {
+            live_epochs
+                .as_mut()?
+                .wait_for(|it| Some(*it) != live_epoch)
+                .await
+                .ok()
+                .map(drop)
+        };
         tokio::select! {
             biased;
             next = subscription.next(Instant::now() + wait) => (rows, bounds) = next?,
             () = app.authenticator.until_epoch_differs(access_epoch) => {}
+            Some(()) = live_change => {}
         }
     }
 
@@ -87,6 +103,9 @@ pub async fn read_entries(
     if let Some(known) = access_epoch {
         let epoch = app.authenticator.epoch().unwrap_or(known);
         page.extend(format!(r#","access_epoch":"{epoch}""#).as_bytes());
+    }
+    if let Some(epoch) = live_epochs.map(|epochs| *epochs.borrow()) {
+        page.extend(format!(r#","live_epoch":"{epoch}""#).as_bytes());
     }
     page.extend(format!(r#","oldest":{oldest},"now":"{now:?}"}}"#).as_bytes());
     Ok(json(page))

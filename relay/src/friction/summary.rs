@@ -5,12 +5,16 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use chrono::{DateTime, Utc};
 use hive_protocol::{
     friction::{WAIT_TIMEOUT, family, is_idling},
-    insight::{Change, Figures, HourCount, RoleCount, Summary, UnusualHour, WorkerCount},
+    insight::{
+        Change, Figures, HourCount, Insight, RoleCount, Score, Summary, UnusualHour, WorkerCount,
+        percent_change,
+    },
 };
 use sqlx::{PgPool, QueryBuilder};
 
 use super::{
-    advice, contention,
+    advice::Evidence,
+    conflicts, contention,
     unusual::{Baseline, HISTORY},
     window::{Grain, PRESENCE, Window},
 };
@@ -22,7 +26,7 @@ const ADVISED: usize = 3;
 /// Each hour's counts by signal family, presence included.
 type Hours = BTreeMap<DateTime<Utc>, BTreeMap<String, u64>>;
 
-pub async fn summarise(pool: &PgPool, window: &Window) -> Result<Summary> {
+pub async fn summarise(pool: &PgPool, window: &Window) -> Result<Insight> {
     let from = window.from;
     let to = window.to;
     let length = window.to - window.from;
@@ -67,7 +71,13 @@ pub async fn summarise(pool: &PgPool, window: &Window) -> Result<Summary> {
             leading_signal,
         })
     };
-    Ok(Summary {
+    let contended_leases = contention::worst(pool, window, WORST).await?;
+    let conflicts = conflicts::summarise(pool, window, WORST).await?;
+    let evidence = Evidence {
+        contended_leases: &contended_leases,
+        conflicts: &conflicts,
+    };
+    let summary = Summary {
         from,
         to,
         change: change(&figures, &previous),
@@ -84,15 +94,20 @@ pub async fn summarise(pool: &PgPool, window: &Window) -> Result<Summary> {
             .take(2 * WORST)
             .collect(),
         has_baseline: baseline.is_some(),
-        contended_leases: contention::worst(pool, window, WORST).await?,
         advice: leading(&figures)
             .iter()
             .take(ADVISED)
-            .map(|(signal, count)| advice::on(signal, *count))
+            .map(|(signal, count)| evidence.advice_on(signal, *count))
             .collect(),
+        contended_leases,
         reported_through,
         figures,
         previous,
+    };
+    Ok(Insight {
+        score: Score::of(&summary),
+        summary,
+        conflicts,
     })
 }
 
@@ -110,21 +125,18 @@ fn sum<'a>(hours: impl IntoIterator<Item = &'a BTreeMap<String, u64>>) -> Figure
             &mut figures.total
         }) += count;
     }
-    let agent_hours = figures.agent_seconds as f64 / 3_600.0;
-    figures.signals_per_agent_hour =
-        (figures.agent_seconds >= 60).then(|| figures.total as f64 / agent_hours);
+    figures.signals_per_agent_hour = figures.per_agent_hour(figures.total);
     figures
 }
 
 fn change(now: &Figures, before: &Figures) -> Change {
-    let percent = |now: f64, before: f64| (before > 0.0).then(|| (now - before) / before * 100.0);
     Change {
         total: now.total.cast_signed() - before.total.cast_signed(),
-        total_percent: percent(now.total as f64, before.total as f64),
+        total_percent: percent_change(now.total as f64, before.total as f64),
         rate_percent: now
             .signals_per_agent_hour
             .zip(before.signals_per_agent_hour)
-            .and_then(|(now, before)| percent(now, before)),
+            .and_then(|(now, before)| percent_change(now, before)),
     }
 }
 

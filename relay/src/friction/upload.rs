@@ -177,15 +177,27 @@ pub async fn observe(
     signal: &str,
     at: DateTime<Utc>,
 ) -> Result<()> {
+    observe_times(connection, vault, who, role, signal, at, 1).await
+}
+
+pub(super) async fn observe_times(
+    connection: &mut PgConnection,
+    vault: VaultId,
+    who: &Author,
+    role: Option<&Role>,
+    signal: &str,
+    at: DateTime<Utc>,
+    times: i64,
+) -> Result<()> {
     take_turn(connection, vault).await?;
     sqlx::query(
         "insert into friction (vault_id, hour, machine, worker, signal, role, observed)
-         select $1, $2, $3, $4, $5, $6, 1
+         select $1, $2, $3, $4, $5, $6, $8
          where (
              select count(*) from friction where vault_id = $1 and hour = $2 and machine = $3
          ) < $7
          on conflict (vault_id, hour, machine, worker, signal)
-         do update set observed = friction.observed + 1",
+         do update set observed = friction.observed + $8",
     )
     .bind(vault)
     .bind(hour_of(at))
@@ -194,6 +206,7 @@ pub async fn observe(
     .bind(signal)
     .bind(role.map_or("", Role::as_str))
     .bind(limits::FRICTION_ROWS_PER_MACHINE_HOUR)
+    .bind(times)
     .execute(connection)
     .await?;
     Ok(())
