@@ -17,6 +17,7 @@ mod outbound;
 #[cfg(any(test, fuzzing))]
 pub mod parser_checks;
 mod platform;
+mod radar;
 mod relay;
 mod runs;
 mod setup;

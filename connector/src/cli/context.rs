@@ -85,6 +85,11 @@ impl IdentityArgs {
 #[error("exit code {0}")]
 pub struct Exit(pub u8);
 
+impl Exit {
+    pub const NO: Self = Self(3);
+    pub const NO_RULING: Self = Self(4);
+}
+
 pub struct Context {
     pub home: Home,
     pub json: bool,

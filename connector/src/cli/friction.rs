@@ -81,5 +81,5 @@ pub async fn run(context: &Context, options: Options) -> Result<()> {
         Format::Markdown => report.markdown(),
         _ => report.text(|table, origin| context.fenced(table, origin)),
     };
-    context.show(&report.summary, text)
+    context.show(&report.insight, text)
 }

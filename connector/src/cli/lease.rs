@@ -15,9 +15,6 @@ use crate::{
     relay::Failure,
 };
 
-const HELD: Exit = Exit(3);
-const UNREACHABLE: Exit = Exit(4);
-
 #[derive(Subcommand)]
 pub enum Command {
     /// Take leases, all or none. Exits 0 if granted, 3 if another holds one, 4 if the relay cannot
@@ -100,8 +97,8 @@ pub async fn run(context: &Context, command: Command) -> Result<()> {
     context.show(&report, text)?;
     match refusal {
         None => Ok(()),
-        Some(Outcome::Unreachable { .. }) => Err(UNREACHABLE.into()),
-        Some(_) => Err(HELD.into()),
+        Some(Outcome::Unreachable { .. }) => Err(Exit::NO_RULING.into()),
+        Some(_) => Err(Exit::NO.into()),
     }
 }
 
@@ -114,7 +111,7 @@ async fn list(context: &Context) -> Result<()> {
         ),
         Err(error) if error.downcast_ref().is_some_and(Failure::is_outage) => {
             warn(&format!("hive: {error}"));
-            Err(UNREACHABLE.into())
+            Err(Exit::NO_RULING.into())
         }
         Err(error) => Err(error),
     }
@@ -135,6 +132,6 @@ async fn check(context: &Context, acting: &IdentityArgs) -> Result<()> {
     if clashes.is_empty() {
         Ok(())
     } else {
-        Err(HELD.into())
+        Err(Exit::NO.into())
     }
 }

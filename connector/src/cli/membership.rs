@@ -13,7 +13,7 @@ use serde_json::json;
 use super::{connection, context::Context};
 use crate::{
     enrol::{self, JoinOptions, link::LinkOptions},
-    home::config::{Config, Share},
+    home::config::{self, Config, Guard, Radar, Share},
     leanctx::Adapter,
     platform::{checkout::Checkout, files::read_text},
     store::outbox,
@@ -59,6 +59,12 @@ pub struct Sharing {
         value_name = "BOOL",
     )]
     share_mirrored: Option<bool>,
+    /// Whether the conflict radar runs [default for a new link: on]
+    #[arg(long, env = "HIVE_RADAR", ignore_case = true)]
+    radar: Option<Radar>,
+    /// What happens when an agent edits a path that another has leased [default: warn]
+    #[arg(long, env = "HIVE_GUARD", ignore_case = true)]
+    guard: Option<Guard>,
     /// Also deliver entries from this long ago
     #[arg(long, value_parser = parse_duration, value_name = "DURATION")]
     since: Option<Duration>,
@@ -69,6 +75,8 @@ impl Sharing {
         LinkOptions {
             share: self.share,
             share_mirrored: self.share_mirrored,
+            radar: self.radar,
+            guard: self.guard,
             bus: Adapter::new(workstation).posts_on_bus(),
         }
     }
@@ -147,7 +155,11 @@ pub async fn join(context: &Context, options: Join) -> Result<()> {
         }
     );
     let next = match (&link, elsewhere) {
-        (Some(link), _) => format!("Linked {}. Try: hive send 'hello'", link.path.display()),
+        (Some(link), _) => format!(
+            "Linked {}.\n{}\nTry: hive send 'hello'",
+            link.path.display(),
+            what_leaves(link)
+        ),
         (_, Some(scope)) => {
             format!(
                 "This checkout stays linked to {}. In {vault}'s checkout, run: {command}",
@@ -191,8 +203,29 @@ pub async fn link(
         &sharing.link_options(&workstation),
     )?;
     context.start_connector()?;
-    context.show(&link, format!("Linked {} to {vault}.", link.path.display()))?;
+    let text = format!(
+        "Linked {} to {vault}.\n{}",
+        link.path.display(),
+        what_leaves(&link)
+    );
+    context.show(&link, text)?;
     connection::show_catch_up(context, &workstation, &vault).await
+}
+
+fn what_leaves(link: &config::Link) -> String {
+    let command = format!("hive link {}", link.vault);
+    match link.radar {
+        Radar::On if link.git_dir.is_none() => {
+            "The conflict radar needs a git repository, so it shares nothing from here.".into()
+        }
+        Radar::On => format!(
+            "The conflict radar is on. For each worktree it shares the branch's name, the ids of \
+             commits and files,\nthe paths and line numbers of changes (untracked files too), \
+             keyed hashes of the changed lines, and\nwho made them. It never shares code. To turn \
+             it off: {command} --radar off"
+        ),
+        Radar::Off => format!("The conflict radar is off. To turn it on: {command} --radar on"),
+    }
 }
 
 pub fn unlink(context: &Context, Unlink { path }: Unlink) -> Result<()> {

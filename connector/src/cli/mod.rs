@@ -13,6 +13,7 @@ mod hosts;
 mod lease;
 mod membership;
 mod note;
+mod overlap;
 mod run;
 mod setup;
 mod text;
@@ -31,6 +32,7 @@ Examples:
   hive join https://relay.example:7878 CODE      Enrol, and link the checkout that you are in
   hive send --to @desk/reviewer 'PR 12 is ready' Send to one role on one machine
   hive inbox --wait 30s                          Read what has come for you
+  hive overlap                                   See whose edits will conflict with yours
   hive lease acquire src/billing                 Keep other machines out of a folder
   hive friction --since 7d                       See where agents got in each other's way";
 
@@ -66,6 +68,8 @@ enum Command {
     Show(history::Show),
     /// List each machine's workers
     Who,
+    /// Show where this worktree's changes meet another's, or the trunk's
+    Overlap(overlap::Options),
     /// Hold a path or a name against other workers
     #[command(subcommand)]
     Lease(lease::Command),
@@ -175,6 +179,7 @@ fn dispatch(context: &Context, command: Command) -> Result<()> {
             Command::Log(options) => history::log(context, options).await,
             Command::Show(options) => history::show(context, options).await,
             Command::Who => health::who(context).await,
+            Command::Overlap(options) => overlap::run(context, options).await,
             Command::Lease(command) => lease::run(context, command).await,
             Command::Handoff(command) => handoff::run(context, command).await,
             Command::Note(command) => note::run(context, command).await,

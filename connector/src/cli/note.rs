@@ -16,8 +16,6 @@ use crate::{
     inbound::fence,
 };
 
-const CONFLICT: Exit = Exit(3);
-
 #[derive(Subcommand)]
 pub enum Command {
     /// Write a note. Exits 3 if another edit came first; yours is then kept as a conflict
@@ -102,7 +100,7 @@ pub async fn run(context: &Context, command: Command) -> Result<()> {
     .await?;
     context.show(&changed, changed.text())?;
     if changed.conflict {
-        Err(CONFLICT.into())
+        Err(Exit::NO.into())
     } else {
         Ok(())
     }

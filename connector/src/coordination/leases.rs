@@ -15,10 +15,14 @@ use hive_protocol::{
 use serde::Serialize;
 use uuid::Uuid;
 
+use super::guard;
 use crate::{
     home::vault_id::VaultId,
     outbound::screening,
-    platform::git::{self, Git},
+    platform::{
+        files,
+        git::{self, Git},
+    },
     relay::{Failure, SHORT_TIMEOUT, VaultRoutes},
     store::lease_requests,
     worker::session::Session,
@@ -127,27 +131,19 @@ fn resource(session: &Session, folder: &Path, text: &str) -> Result<Resource> {
         || path.starts_with("..")
         || (folder.join(path).exists() && !root.join(path).exists());
     let is_from_root = !path.is_absolute() && !is_from_here;
-    // The file need not exist yet, so symlinks are resolved in as much of the path as does.
     let whole = if is_from_root {
         root.join(path)
     } else {
         folder.join(path)
     };
-    let real = whole.ancestors().find_map(|part| {
-        Some(
-            part.canonicalize()
-                .ok()?
-                .join(whole.strip_prefix(part).ok()?),
-        )
-    });
-    match real
+    match files::resolve(&whole)
         .as_deref()
         .and_then(|real| real.strip_prefix(root).ok()?.to_str())
     {
         Some(inside) => Ok(format!("./{inside}").parse()?),
         None if is_from_root => Ok(text.parse()?),
         None => bail!(
-            "{text} is outside the checkout at {}; lease a path inside it, or a name",
+            "{text} is outside the checkout at {}; name a path inside it",
             root.display()
         ),
     }
@@ -312,7 +308,7 @@ pub async fn clashes_with_staged(session: &Session) -> Result<Vec<Clash>> {
         let file: Resource = std::str::from_utf8(path).ok()?.parse().ok()?;
         let lease = held
             .iter()
-            .find(|lease| lease.resource.covers(&file) && lease.holder() != session.author())?;
+            .find(|lease| guard::protects(lease, &file) && lease.holder() != session.author())?;
         Some(Clash {
             file,
             lease: lease.clone(),

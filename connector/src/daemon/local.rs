@@ -1,13 +1,10 @@
 //! The connector's work on this machine's files, on a thread of its own since it waits for locks.
 
-use std::{
-    sync::mpsc::Receiver,
-    time::{Duration, Instant},
-};
+use std::{sync::mpsc::Receiver, time::Duration};
 
 use anyhow::Result;
 
-use super::{RESCAN, Shared};
+use super::{RESCAN, Shared, every::Every};
 use crate::{
     home::{control, wakeup::watch_folder},
     leanctx::{self, Adapter, Install, SyncOutcome},
@@ -119,24 +116,4 @@ fn prune(workstation: &Workstation, adapter: &Adapter) -> Result<()> {
             .remove_worker_lock_files(|worker| !remembered.contains(&worker));
         adapter.forget_old_posts(db)
     })
-}
-
-/// Due at once, and then after each period.
-struct Every {
-    period: Duration,
-    last: Option<Instant>,
-}
-
-impl Every {
-    fn new(period: Duration) -> Self {
-        Self { period, last: None }
-    }
-
-    fn is_due(&mut self) -> bool {
-        let is_due = self.last.is_none_or(|last| last.elapsed() >= self.period);
-        if is_due {
-            self.last = Some(Instant::now());
-        }
-        is_due
-    }
 }

@@ -4,7 +4,9 @@ use crate::{
     friction::conflicts::Sampler,
     platform::{files::FileVersion, signals},
 };
+mod every;
 mod local;
+mod radar;
 mod remote;
 mod runs;
 
@@ -19,7 +21,7 @@ use std::{
 };
 
 use anyhow::Result;
-use tokio::{sync::watch, task::JoinSet};
+use tokio::{runtime::Handle, sync::watch, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -148,8 +150,13 @@ async fn run_until_changed(home: &Home, ending: CancellationToken) -> Result<()>
         }
     };
     workstation.store.wake_connector_with(wake.clone());
-    let mut for_files = Workstation::open(home, Purpose::Command)?;
-    for_files.store.wake_connector_with(wake.clone());
+    let open_for_thread = || {
+        let mut own = Workstation::open(home, Purpose::Command)?;
+        own.store.wake_connector_with(wake.clone());
+        anyhow::Ok(own)
+    };
+    let for_files = open_for_thread()?;
+    let for_radar = open_for_thread()?;
     let state = FileVersion::of(&home.path(store::FILE));
     let shared = Arc::new(Shared {
         workstation: Arc::new(workstation),
@@ -164,6 +171,14 @@ async fn run_until_changed(home: &Home, ending: CancellationToken) -> Result<()>
     let mut tasks = JoinSet::new();
     let files = shared.clone();
     tasks.spawn_blocking(move || local::run(&files, &for_files, &local_wakes));
+    let radar = shared.clone();
+    tasks.spawn_blocking(move || {
+        Handle::current().block_on(
+            radar
+                .ending
+                .run_until_cancelled(radar::run(&radar, &for_radar)),
+        );
+    });
     tasks.spawn(sample_conflicts(shared.clone()));
     for vault in shared.workstation.vaults() {
         tasks.spawn(remote::run(shared.clone(), vault.clone()));

@@ -1,5 +1,5 @@
-//! The connector's three conversations with the relay about one vault: fetching, sending and
-//! reporting.
+//! The connector's conversations with the relay about one vault: fetching, sending, reporting, and
+//! keeping leases and worktrees in step.
 
 use std::{
     pin::Pin,
@@ -9,11 +9,13 @@ use std::{
 
 use anyhow::Result;
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
-use hive_protocol::presence::Present;
+use hive_protocol::{access::EpochQuery, lease::Leases, presence::Present};
+use tokio::sync::watch;
 use uuid::Uuid;
 
-use super::{RESCAN, Shared};
+use super::{RESCAN, Shared, every::Every};
 use crate::{
+    coordination::guard,
     home::vault_id::VaultId,
     inbound::{notes, pull},
     outbound::{
@@ -21,9 +23,10 @@ use crate::{
         push::{Pushed, Pusher},
         report,
     },
+    radar::sharing,
     relay::Failure,
     store::{
-        friction,
+        self, friction,
         problems::{self, FETCH, MEMBERSHIP, SEND},
     },
     workstation::Workstation,
@@ -34,9 +37,13 @@ const HEARTBEAT: Duration = Duration::from_secs(30);
 /// Gathers a burst of changes into one report.
 const REPORT_SPACING: Duration = Duration::from_millis(200);
 
+const SHARING_SPACING: Duration = Duration::from_millis(100);
+
 pub async fn run(shared: Arc<Shared>, vault: VaultId) {
+    let (live_epoch, live_epochs) = watch::channel(None);
     tokio::join!(
-        fetch_entries(&shared, &vault),
+        fetch_entries(&shared, &vault, &live_epoch),
+        exchange_live_state(&shared, &vault, live_epochs),
         send_entries(&shared, &vault),
         send_reports(&shared, &vault)
     );
@@ -84,7 +91,8 @@ impl<'a> Retry<'a> {
     }
 }
 
-async fn fetch_entries(shared: &Shared, vault: &VaultId) {
+/// `live_epoch` is `None` while the relay is out of reach, or too old to have one.
+async fn fetch_entries(shared: &Shared, vault: &VaultId, live_epoch: &watch::Sender<Option<Uuid>>) {
     let workstation = &shared.workstation;
     let mut retry = Retry::new(shared, FETCH, vault);
     let mut is_connected = false;
@@ -100,8 +108,17 @@ async fn fetch_entries(shared: &Shared, vault: &VaultId) {
             } else {
                 0
             };
-            let current = pull::pull(workstation, vault, wait_seconds, access_epoch).await?;
-            if let Some(current) = current.filter(|it| *it != access_epoch || !is_connected) {
+            let known = EpochQuery {
+                access_epoch: Some(access_epoch),
+                live_epoch: Some(live_epoch.borrow().unwrap_or_default()),
+            };
+            let outcome = pull::pull(workstation, vault, wait_seconds, known).await;
+            let live = outcome.as_ref().ok().and_then(|epochs| epochs.live_epoch);
+            live_epoch.send_if_modified(|known| std::mem::replace(known, live) != live);
+            if let Some(current) = outcome?
+                .access_epoch
+                .filter(|it| *it != access_epoch || !is_connected)
+            {
                 access::exchange(workstation, vault).await?;
                 access_epoch = current;
             }
@@ -123,6 +140,50 @@ async fn fetch_entries(shared: &Shared, vault: &VaultId) {
             .map_or(Ok(()), |refusal| Err(refusal.clone().into()));
         shared.record(&problems::topic(MEMBERSHIP, vault), &membership);
         is_connected = retry.after(outcome).await.is_some();
+    }
+}
+
+/// Copies the vault's leases and worktrees whenever they change, and shares this machine's.
+async fn exchange_live_state(
+    shared: &Shared,
+    vault: &VaultId,
+    mut epochs: watch::Receiver<Option<Uuid>>,
+) {
+    let workstation = &shared.workstation;
+    let mut work = shared.work.subscribe();
+    let mut retry = Retry::new(shared, "worktrees", vault);
+    let mut copies = Every::new(HEARTBEAT * 2);
+    let mut copied = None;
+    loop {
+        work.mark_unchanged();
+        let epoch = *epochs.borrow_and_update();
+        let step = async {
+            let routes = workstation.routes(vault)?;
+            if epoch.is_none() {
+                copied = None;
+                return Ok(());
+            }
+            if copies.is_due() || copied != epoch {
+                copied = None;
+                let Leases { leases } = routes.leases().await?;
+                workstation
+                    .store
+                    .write_lazily(|db| store::leases::replace(db, vault, &leases))?;
+                sharing::fetch(workstation, vault, routes).await?;
+                copied = epoch;
+            }
+            sharing::publish(workstation, vault, routes).await
+        };
+        if retry.after(step.await).await.is_some() {
+            let more_work = async {
+                tokio::time::sleep(SHARING_SPACING).await;
+                work.changed().await
+            };
+            tokio::select! {
+                _ = epochs.changed() => {}
+                _ = more_work => {}
+            }
+        }
     }
 }
 
@@ -165,6 +226,7 @@ async fn send_reports(shared: &Shared, vault: &VaultId) {
             Ok(())
         };
         let reports: [Report; _] = [
+            Box::pin(async { guard::tell_holders(workstation, vault) }),
             Box::pin(leases::withdraw_abandoned(workstation, vault)),
             Box::pin(presence.report(workstation, vault, is_beat)),
             Box::pin(report::reads(workstation, vault)),

@@ -11,7 +11,7 @@ use hive_protocol::{admin::Vaults, log::ReadQuery, raw::RawPage, time::delta};
 
 use crate::{
     home::{
-        config::{Config, Link, Share},
+        config::{Config, Guard, Link, Radar, Share},
         earlier_posts::{self, PostIds},
         vault_id::VaultId,
     },
@@ -76,6 +76,8 @@ fn skip_to(workstation: &mut Workstation, vault: &VaultId, start: DateTime<Utc>)
 pub struct LinkOptions {
     pub share: Option<Share>,
     pub share_mirrored: Option<bool>,
+    pub radar: Option<Radar>,
+    pub guard: Option<Guard>,
     /// The folder of LeanCTX's bus, and the posts that are on it now, if it can be read.
     pub bus: Option<(PathBuf, PostIds)>,
 }
@@ -126,6 +128,13 @@ pub fn link(
                 .share_mirrored
                 .or(settings.map(|link| link.share_mirrored))
                 .unwrap_or(false),
+            radar: link_options
+                .radar
+                .or(settings.map(|link| link.radar))
+                .unwrap_or(Radar::On),
+            guard: link_options
+                .guard
+                .or(settings.map_or(Some(Guard::Warn), |link| link.guard)),
             linked_at: old.as_ref().map_or(now, |old| old.linked_at),
             widened_at: old.and_then(|old| {
                 if old.share == Share::Addressed && share == Share::All {

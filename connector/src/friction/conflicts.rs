@@ -30,16 +30,7 @@ impl Sampler {
     pub async fn sample(&mut self, workstation: &Workstation) -> Result<()> {
         let before = std::mem::take(&mut self.indexes);
         for link in &workstation.config.links {
-            let added = link
-                .git_dir
-                .iter()
-                .flat_map(|git_dir| Checkout::added_worktrees(git_dir));
-            let mut checkouts: Vec<_> = Checkout::containing(&link.path)
-                .into_iter()
-                .chain(added)
-                .collect();
-            checkouts.retain(|checkout| link.covers(checkout));
-            for checkout in checkouts {
+            for checkout in link.checkouts() {
                 let Some(index) = checkout
                     .worktree_git_dir
                     .as_ref()
@@ -91,7 +82,7 @@ fn record(db: &Db, vault: &VaultId, checkout: &Checkout, listing: &[u8]) -> Resu
                 db,
                 Place::Vault(vault),
                 wall(),
-                &WorkerId::nearest(friction::UNATTRIBUTED),
+                &WorkerId::unattributed(),
                 None,
                 MERGE_CONFLICT,
                 1,

@@ -199,12 +199,13 @@ impl Status {
                 vault.name, vault.queued, vault.unread, vault.fetched_seq, vault.head
             )?;
             for link in &vault.links {
-                writeln!(
-                    text,
-                    "  {} (shares {})",
-                    one_line(&link.path.to_string_lossy()),
-                    format!("{:?}", link.share).to_lowercase()
-                )?;
+                let guard = link.guard.unwrap_or_default();
+                let choices = format!(
+                    "shares {:?}, radar {:?}, guard {guard:?}",
+                    link.share, link.radar
+                );
+                let path = one_line(&link.path.to_string_lossy());
+                writeln!(text, "  {path} ({})", choices.to_lowercase())?;
             }
             if vault.links.is_empty() {
                 writeln!(

@@ -63,6 +63,28 @@ pub enum Share {
     Addressed,
 }
 
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Radar {
+    /// Share which lines each worktree has changed, and warn of conflicts
+    On,
+    /// Share nothing about the worktrees
+    #[default]
+    Off,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Guard {
+    /// Warn the agent, and tell the lease's holder
+    #[default]
+    Warn,
+    /// Stop the edit, and tell the lease's holder
+    Deny,
+    /// Do nothing
+    Off,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Link {
@@ -77,6 +99,11 @@ pub struct Link {
     /// Whether messages mirrored from an agent's host go to the vault.
     #[serde(default)]
     pub share_mirrored: bool,
+    #[serde(default)]
+    pub radar: Radar,
+    /// Until it is chosen the guard warns, and tells a lease's holder no file's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub guard: Option<Guard>,
     /// Nothing posted before this leaves.
     pub linked_at: DateTime<Utc>,
     /// When `share` was widened to `all`. Nothing unaddressed from before leaves.
@@ -92,6 +119,23 @@ impl Link {
             // The folder has since become a repository, or has stopped being one.
             _ => checkout.root == self.path,
         }
+    }
+
+    /// The linked checkout and its worktrees, each once.
+    pub fn checkouts(&self) -> Vec<Checkout> {
+        let git_dir = self.git_dir.as_deref();
+        let main = git_dir
+            .and_then(Path::parent)
+            .and_then(Checkout::containing);
+        let added = git_dir.into_iter().flat_map(Checkout::added_worktrees);
+        let found = Checkout::containing(&self.path)
+            .into_iter()
+            .chain(main)
+            .chain(added);
+        let mut checkouts: Vec<_> = found.filter(|checkout| self.covers(checkout)).collect();
+        checkouts.sort_by(|one, other| one.root.cmp(&other.root));
+        checkouts.dedup();
+        checkouts
     }
 
     pub fn is_missing(&self) -> bool {

@@ -1,10 +1,8 @@
 //! Shows unread entries as a hook's context, and finds out whether the model was given them.
 
-use std::io::Write;
-
 use anyhow::Result;
 
-use super::{HookCall, commit};
+use super::{HookCall, print};
 use crate::{
     coordination::notes,
     hosts::event::Event,
@@ -85,14 +83,7 @@ fn print_page(session: &Session, hook_call: &HookCall) -> Result<()> {
             .chain(entries)
             .collect::<Vec<_>>()
             .join("\n\n");
-        commit();
-        let mut stdout = std::io::stdout().lock();
-        writeln!(
-            stdout,
-            "{}",
-            (hook_call.host.add_context)(hook_call.hook, &context)
-        )?;
-        Ok(stdout.flush()?)
+        print(&(hook_call.host.add_context)(hook_call.hook, &context))
     })
 }
 

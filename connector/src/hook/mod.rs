@@ -2,10 +2,11 @@
 //! agent.
 
 mod context;
+mod edits;
 mod mirror;
 
 use std::{
-    io::Read,
+    io::{Read, Write},
     path::PathBuf,
     sync::{Mutex, PoisonError},
     time::Duration,
@@ -43,6 +44,14 @@ static IS_COMMITTED: Mutex<bool> = Mutex::new(false);
 
 fn commit() {
     *IS_COMMITTED.lock().unwrap_or_else(PoisonError::into_inner) = true;
+}
+
+/// Gives the host the hook's answer.
+fn print(answer: &serde_json::Value) -> Result<()> {
+    commit();
+    let mut stdout = std::io::stdout().lock();
+    writeln!(stdout, "{answer}")?;
+    Ok(stdout.flush()?)
 }
 
 fn exit_at_deadline() {
@@ -165,6 +174,11 @@ pub fn run(host: &'static Host, event: Option<String>, options: &AgentOptions) -
         return Ok(());
     };
     track_tool_calls(&mut session, &hook_call)?;
+    match hook_call.hook.event {
+        Event::BeforeTool => edits::guard(&session, &hook_call)?,
+        Event::AfterTool => edits::record(&session, &hook_call)?,
+        _ => {}
+    }
     if let Some(message) = &hook_call.input.sent_message {
         mirror::copy_to_log(&session, message)?;
     }

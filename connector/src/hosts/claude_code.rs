@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::{
-    Conversations, Host, ToolNames, WakeMethod, Waking,
+    Conversations, Editing, Host, ToolNames, WakeMethod, Waking,
     event::{Event, Hook, HookInput, Payload, SentMessage, ToolUse},
     folder_in,
     settings::{HookLayout, Server, Setting, SettingsFile, Target, Values, allowed_tools},
@@ -43,6 +43,11 @@ pub const HOST: Host = Host {
         hive_prefix: TOOL_PREFIX,
         shell: "Bash",
         delegation: None,
+    },
+    editing: Editing {
+        tools: &["Edit", "MultiEdit", "Write", "NotebookEdit"],
+        deny: Hook::nested_denial,
+        takes_context: true,
     },
     conversations: Conversations {
         one_per_process: true,

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    Conversations, Host, ToolNames,
+    Conversations, Editing, Host, ToolNames,
     event::{Event, Hook, HookInput, Payload, ToolUse},
     folder_in,
     settings::{ALLOWED_TOOLS, HookLayout, Server, Setting, SettingsFile, Target, Values},
@@ -35,6 +35,11 @@ pub const HOST: Host = Host {
         hive_prefix: "hive-",
         shell: "bash",
         delegation: None,
+    },
+    editing: Editing {
+        tools: &["edit", "create", "apply_patch"],
+        deny: |_, reason| json!({"permissionDecision": "deny", "permissionDecisionReason": reason}),
+        takes_context: false,
     },
     conversations: Conversations {
         one_per_process: true,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::{
-    Conversations, Host, ToolNames,
+    Conversations, Editing, Host, ToolNames,
     event::{Event, Hook, HookInput, Payload},
     settings::{HookLayout, Server, Setting, SettingsFile, Target},
 };
@@ -35,6 +35,11 @@ pub const HOST: Host = Host {
         hive_prefix: "MCP:",
         shell: "Shell",
         delegation: None,
+    },
+    editing: Editing {
+        tools: &["Write", "Delete"],
+        deny: |_, reason| json!({"permission": "deny", "agent_message": reason, "user_message": reason}),
+        takes_context: false,
     },
     conversations: Conversations {
         session_variable: Some("CURSOR_CONVERSATION_ID"),

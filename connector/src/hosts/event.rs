@@ -56,6 +56,14 @@ impl Hook {
     pub(super) fn nested_context(&self, text: &str) -> Value {
         json!({"hookSpecificOutput": {"hookEventName": self.name, "additionalContext": text}})
     }
+
+    pub(super) fn nested_denial(&self, reason: &str) -> Value {
+        json!({"hookSpecificOutput": {
+            "hookEventName": self.name,
+            "permissionDecision": "deny",
+            "permissionDecisionReason": reason,
+        }})
+    }
 }
 
 /// The JSON object that a host gives a hook. Fields are parsed only when asked for, so an odd one
@@ -115,7 +123,40 @@ pub struct ToolUse {
     pub arguments: Value,
 }
 
+/// The arguments in which the hosts' tools name the file that they edit.
+const PATH_ARGUMENTS: [&str; 4] = ["file_path", "filePath", "notebook_path", "path"];
+/// The lines of a patch for the tool `apply_patch` that name a file.
+const PATCH_HEADERS: [&str; 4] = [
+    "*** Add File:",
+    "*** Update File:",
+    "*** Delete File:",
+    "*** Move to:",
+];
+
 impl ToolUse {
+    /// For a tool that edits. They may be relative.
+    pub fn edited_paths(&self) -> Vec<PathBuf> {
+        if self.name != "apply_patch" {
+            let named = PATH_ARGUMENTS
+                .iter()
+                .filter_map(|name| self.arguments[name].as_str());
+            return named.map(PathBuf::from).collect();
+        }
+        // Each host has its own name for the argument that holds the patch, or none.
+        let values = self
+            .arguments
+            .as_object()
+            .into_iter()
+            .flat_map(|it| it.values());
+        let lines = values
+            .chain([&self.arguments])
+            .filter_map(Value::as_str)
+            .flat_map(str::lines);
+        let named =
+            lines.filter_map(|line| PATCH_HEADERS.iter().find_map(|it| line.strip_prefix(it)));
+        named.map(|path| path.trim().into()).collect()
+    }
+
     pub fn runs_in_background(&self) -> bool {
         self.arguments["run_in_background"] == true
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    Conversations, Host, ToolNames,
+    Conversations, Editing, Host, ToolNames,
     event::{Event, Hook, HookInput, Payload},
     folder_in,
     settings::{HookLayout, Server, Setting, SettingsFile, Target, Values, allowed_tools},
@@ -33,6 +33,11 @@ pub const HOST: Host = Host {
         hive_prefix: TOOL_PREFIX,
         shell: "run_shell_command",
         delegation: Some("invoke_agent"),
+    },
+    editing: Editing {
+        tools: &["write_file", "replace"],
+        deny: |_, reason| json!({"decision": "deny", "reason": reason}),
+        takes_context: false,
     },
     conversations: Conversations {
         one_per_process: true,

@@ -50,6 +50,7 @@ pub struct Host {
     /// conversation for good.
     pub context_kept_mark: Option<&'static str>,
     pub tools: ToolNames,
+    pub editing: Editing,
     pub conversations: Conversations,
     pub waking: Option<Waking>,
 }
@@ -61,6 +62,16 @@ pub struct ToolNames {
     pub shell: &'static str,
     /// The tool that runs a subagent, where hooks do not otherwise tell a subagent from its parent.
     pub delegation: Option<&'static str>,
+}
+
+/// How the guard meets its edits.
+pub struct Editing {
+    /// The tools that change files.
+    pub tools: &'static [&'static str],
+    /// The output of a hook that stops a tool, and gives the model this reason.
+    pub deny: fn(&Hook, &str) -> Value,
+    /// Whether a hook that lets a tool run can add context.
+    pub takes_context: bool,
 }
 
 /// How Hive's processes learn which conversation they serve. Hooks always get its session id.

@@ -61,10 +61,10 @@ export const Hive = async ({ client, directory }) => {
     return { hook_event_name: event, session_id: conversation, agent_id: subagent, cwd: directory };
   }
 
-  /** @type {(event: string, session: string, fields?: object) => Promise<string | undefined>} */
-  async function contextAt(event, session, fields = {}) {
+  /** @type {(event: string, session: string, fields?: object) => Promise<{context?: string, denial?: string}>} */
+  async function answerTo(event, session, fields = {}) {
     const { output } = await runHook({ ...(await payloadOf(event, session)), ...fields }, false);
-    return output.endsWith("}\n") ? JSON.parse(output).context : undefined;
+    return output.endsWith("}\n") ? JSON.parse(output) : {};
   }
 
   /** @type {(event: string, session: string) => Promise<void>} */
@@ -80,14 +80,14 @@ export const Hive = async ({ client, directory }) => {
       if (!["session.created", "session.idle", "session.deleted"].includes(type)) return;
       const { id, parentID } = properties.info || { id: properties.sessionID, parentID: undefined };
       if (parentID) conversations.set(id, await conversationOf(parentID));
-      await contextAt(type, id);
+      await answerTo(type, id);
       if (type !== "session.deleted") promptOnWake(type, id).catch(() => {});
     },
 
     "chat.message": async ({ sessionID, agent, model }, { message, parts }) => {
       choices.set(sessionID, { agent, model });
       const prompt = parts.map((part) => part.text || "").join("\n");
-      const text = await contextAt("chat.message", sessionID, { prompt });
+      const { context: text } = await answerTo("chat.message", sessionID, { prompt });
       if (!text) return;
       // Parts are replayed in the order of their ids, and OpenCode's own start with hexadecimal digits.
       parts.push({ id: `prt_hive${randomUUID()}`, sessionID, messageID: message.id, type: "text", text, synthetic: true });
@@ -95,12 +95,15 @@ export const Hive = async ({ client, directory }) => {
 
     "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
       if (!BEFORE_TOOLS.test(tool)) return;
-      await contextAt("tool.execute.before", sessionID, { tool_name: tool, tool_use_id: callID, tool_input: args });
+      const call = { tool_name: tool, tool_use_id: callID, tool_input: args };
+      const { denial } = await answerTo("tool.execute.before", sessionID, call);
+      if (denial) throw new Error(denial);
     },
 
-    "tool.execute.after": async ({ tool, sessionID, callID }, result) => {
+    "tool.execute.after": async ({ tool, sessionID, callID, args }, result) => {
       if (!result) return;
-      const text = await contextAt("tool.execute.after", sessionID, { tool_name: tool, tool_use_id: callID });
+      const call = { tool_name: tool, tool_use_id: callID, tool_input: args };
+      const { context: text } = await answerTo("tool.execute.after", sessionID, call);
       if (!text) return;
       // An MCP tool's result is passed as its server gave it.
       if (result.content) result.content.push({ type: "text", text });

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{
-    Conversations, Host, ToolNames, WakeMethod, Waking,
+    Conversations, Editing, Host, ToolNames, WakeMethod, Waking,
     event::{Event, Hook, HookInput},
     folder_in,
     settings::{Content, Server, Setting, SettingsFile, Target, Values},
@@ -31,6 +31,11 @@ pub const HOST: Host = Host {
         hive_prefix: "hive_",
         shell: "bash",
         delegation: None,
+    },
+    editing: Editing {
+        tools: &["edit", "write", "apply_patch"],
+        deny: |_, reason| json!({"denial": reason}),
+        takes_context: false,
     },
     conversations: Conversations {
         session_variable: Some("HIVE_OPENCODE_SESSION"),

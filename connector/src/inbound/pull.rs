@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use chrono::{DateTime, TimeDelta, Utc};
 use hive_protocol::{
+    access::EpochQuery,
     limits,
     log::ReadQuery,
     names::Kind,
@@ -12,7 +13,6 @@ use hive_protocol::{
     raw::{LogEntry, RawPage},
     terminal::pluralize,
 };
-use uuid::Uuid;
 
 use crate::{
     home::{credentials::Credentials, vault_id::VaultId},
@@ -38,14 +38,14 @@ const STORED_IN_PASSING: usize = 8;
 
 type PageResult = Result<RawPage, Failure>;
 
-/// Fetches what is new, waiting up to `wait_seconds` for it or for a change of the vault's access
-/// epoch. Returns that epoch, if the relay has said it.
+/// Fetches what is new, waiting up to `wait_seconds` for it or for a change of the vault's
+/// epochs. Returns those that the relay has said.
 pub async fn pull(
     workstation: &Arc<Workstation>,
     vault: &VaultId,
     wait_seconds: u64,
-    access_epoch: Uuid,
-) -> Result<Option<Uuid>> {
+    epochs: EpochQuery,
+) -> Result<EpochQuery> {
     let (progress, start) = workstation
         .store
         .read(|db| Ok((vaults::progress(db, vault)?, start(workstation, db, vault)?)))?;
@@ -63,8 +63,11 @@ pub async fn pull(
         ack: Some(true),
         ..following(progress.cursor.clone())
     };
-    let mut answer: PageResult = routes.read_in_epoch(&first, access_epoch).await;
-    let access_epoch = answer.as_ref().ok().and_then(|page| page.access_epoch);
+    let mut answer: PageResult = routes.read_in_epochs(&first, epochs).await;
+    let epochs = answer.as_ref().ok().map(|page| EpochQuery {
+        access_epoch: page.access_epoch,
+        live_epoch: page.live_epoch,
+    });
     let store_apart = |answer| {
         let workstation = workstation.clone();
         let vault = vault.clone();
@@ -88,7 +91,7 @@ pub async fn pull(
     } else {
         store_answer(workstation, vault, answer, &progress)?;
     }
-    Ok(access_epoch)
+    Ok(epochs.unwrap_or_default())
 }
 
 /// Stores the answer to a request that was made under `asked`.

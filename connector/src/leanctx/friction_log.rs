@@ -94,7 +94,10 @@ fn read(mut file: File) -> std::io::Result<(u64, Vec<u8>)> {
 }
 
 fn count(db: &Db, line: &Line, registry: Option<&Registry>, roots: &mut Roots) -> Result<()> {
-    let worker = WorkerId::nearest(line.agent.as_deref().unwrap_or(friction::UNATTRIBUTED));
+    let worker = line
+        .agent
+        .as_deref()
+        .map_or_else(WorkerId::unattributed, WorkerId::nearest);
     let listed = registry
         .zip(line.agent.as_deref())
         .and_then(|(registry, id)| registry.agent(id));

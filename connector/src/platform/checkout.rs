@@ -6,6 +6,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
+/// Names the branch that a run's worktree was made for, in git's own folder for that worktree.
+pub const RUN_MARKER: &str = "hive-branch";
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Checkout {
     /// The top of this worktree, or the folder itself outside a repository. Free of symlinks.
@@ -46,6 +49,11 @@ impl Checkout {
                 !matches!(*branch, "" | ".invalid") && !branch.contains(char::is_control)
             })
             .map(str::to_owned)
+    }
+
+    /// Where git keeps `name` for this worktree, if it is there.
+    pub fn git_file(&self, name: &str) -> Option<PathBuf> {
+        Some(self.worktree_git_dir.as_ref()?.join(name)).filter(|file| file.exists())
     }
 
     /// The other worktrees of the repository at `git_dir`.

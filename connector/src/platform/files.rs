@@ -124,3 +124,11 @@ pub fn tail(path: &Path, max_bytes: u64) -> String {
     };
     String::from_utf8_lossy(&read().unwrap_or_default()).into_owned()
 }
+
+/// Resolves the symlinks in as much of a path as exists.
+pub fn resolve(path: &Path) -> Option<PathBuf> {
+    path.ancestors().find_map(|part| {
+        let rest = path.strip_prefix(part).ok()?.components();
+        Some(part.canonicalize().ok()?.components().chain(rest).collect())
+    })
+}

@@ -20,43 +20,66 @@ const LIMITS: Limits = Limits {
     output_bytes: 256 * 1024 * 1024,
 };
 
+const BACKGROUND_LIMITS: Limits = Limits {
+    time: Duration::from_secs(5),
+    output_bytes: 32 * 1024 * 1024,
+};
+
+/// Git treats a larger file as binary when it runs in the background.
+pub const BIG_FILE_BYTES: u64 = 8 * 1024 * 1024;
+
+#[derive(Clone)]
 pub struct Git {
     folder: PathBuf,
     settings: Settings,
+    /// Used in place of the worktree's own index.
+    index: Option<PathBuf>,
 }
 
 /// Whose settings and variables git runs with.
-#[derive(PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 enum Settings {
     User,
+    Background,
     Hook,
     None,
 }
 
 impl Git {
-    /// The user's repository, with the user's settings.
-    pub fn checkout(folder: &Path) -> Self {
+    fn new(folder: &Path, settings: Settings) -> Self {
         Self {
             folder: folder.into(),
-            settings: Settings::User,
+            settings,
+            index: None,
         }
+    }
+
+    /// The user's repository, with the user's settings.
+    pub fn checkout(folder: &Path) -> Self {
+        Self::new(folder, Settings::User)
+    }
+
+    /// The same, for work that nobody asked for. It ends soon, fetches nothing and runs no hook.
+    pub fn in_background(folder: &Path) -> Self {
+        Self::new(folder, Settings::Background)
     }
 
     /// The repository whose hook has started this process, with the index of the commit that is
     /// being made.
     pub fn of_running_hook(folder: &Path) -> Self {
-        Self {
-            folder: folder.into(),
-            settings: Settings::Hook,
-        }
+        Self::new(folder, Settings::Hook)
     }
 
     /// With none of the user's settings, so that no filter, driver or hook of theirs meets a
     /// stranger's files.
     pub fn disposable(folder: &Path) -> Self {
+        Self::new(folder, Settings::None)
+    }
+
+    pub fn with_index(&self, index: &Path) -> Self {
         Self {
-            folder: folder.into(),
-            settings: Settings::None,
+            index: Some(index.into()),
+            ..self.clone()
         }
     }
 
@@ -89,12 +112,18 @@ impl Git {
                 command.env_remove(name);
             }
         }
+        command.envs(self.index.iter().map(|index| ("GIT_INDEX_FILE", index)));
+        let mut limits = LIMITS;
+        if self.settings == Settings::Background {
+            limits = BACKGROUND_LIMITS;
+            keep_in_background(&mut command);
+        }
         // It takes no lock that an agent's own git could run into.
         command
             .args(["--no-optional-locks", "-c", "core.fsmonitor=false", "-C"])
             .arg(&self.folder)
             .args(arguments);
-        runner::run(command, input, LIMITS)
+        runner::run(command, input, limits)
             .await
             .context("cannot run git; install version 2.38 or later")
     }
@@ -187,6 +216,24 @@ impl Git {
         Ok(files::path_from_bytes(
             line.strip_suffix(b"\n").unwrap_or(&line),
         ))
+    }
+}
+
+fn keep_in_background(command: &mut Command) {
+    command
+        .envs([("GIT_NO_LAZY_FETCH", "1"), ("GIT_LITERAL_PATHSPECS", "1")])
+        .env_remove("GIT_DIFF_OPTS");
+    let big_files = format!("core.bigFileThreshold={BIG_FILE_BYTES}");
+    for setting in [
+        &big_files,
+        "protocol.allow=never",
+        "core.hooksPath=/dev/null",
+        "core.preloadIndex=false",
+        "core.quotePath=false",
+        // A split index has a part that is written to the repository.
+        "core.splitIndex=false",
+    ] {
+        command.args(["-c", setting]);
     }
 }
 

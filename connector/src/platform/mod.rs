@@ -12,3 +12,4 @@ pub mod program;
 pub mod runner;
 pub mod service;
 pub mod signals;
+pub mod watch;

@@ -8,7 +8,7 @@ use hive_protocol::{
     capability,
     friction::{Format, FrictionAccepted, FrictionQuery, FrictionReport, FrictionTable},
     handoff::{Handoff, Handoffs},
-    insight::Summary,
+    insight::{Insight, Score},
     lease::{Lease, LeaseRequest, Leases, LeasesRequest},
     log::{AppendResponse, ReadQuery},
     names::VaultName,
@@ -17,6 +17,7 @@ use hive_protocol::{
     raw::{LogEntry, RawEntry, RawPage},
     receipt::{ReadReport, Receipts},
     run::{BUNDLE_BYTES, BundleHash, Journal, Run, Runs},
+    worktree::{WorktreePage, WorktreeQuery, WorktreeReceipt},
 };
 use reqwest::{Method, RequestBuilder, header::CONTENT_TYPE};
 use serde::{Serialize, de::DeserializeOwned};
@@ -119,14 +120,11 @@ impl VaultRoutes<'_> {
         self.get("entries", query).await
     }
 
-    /// As [`Self::read`]. The page says what the vault's access epoch is, and comes early if that
-    /// is not the one given.
-    pub async fn read_in_epoch(self, query: &ReadQuery, epoch: Uuid) -> Result<RawPage> {
-        let epoch = EpochQuery {
-            access_epoch: Some(epoch),
-        };
+    /// As [`Self::read`]. The page says what the vault's epochs are, and comes early if they are not
+    /// the ones given.
+    pub async fn read_in_epochs(self, query: &ReadQuery, epochs: EpochQuery) -> Result<RawPage> {
         self.call(Method::GET, "entries", |request| {
-            request.query(query).query(&epoch)
+            request.query(query).query(&epochs)
         })
         .await
     }
@@ -156,6 +154,22 @@ impl VaultRoutes<'_> {
 
     pub async fn report_presence(self, report: &PresenceReport) -> Result<PresenceReceipt> {
         self.send(Method::PUT, "workers", report).await
+    }
+
+    pub async fn worktrees(self, after: Option<i64>) -> Result<WorktreePage> {
+        self.get("worktrees", &WorktreeQuery { after }).await
+    }
+
+    pub async fn replace_worktree(self, id: Uuid, summary: &RawValue) -> Result<WorktreeReceipt> {
+        self.send(Method::PUT, &format!("worktrees/{id}"), &summary)
+            .await
+    }
+
+    pub async fn remove_worktree(self, id: Uuid) -> Result<()> {
+        self.call(Method::DELETE, &format!("worktrees/{id}"), |request| {
+            request
+        })
+        .await
     }
 
     pub async fn leases(self) -> Result<Leases> {
@@ -261,8 +275,13 @@ impl VaultRoutes<'_> {
         Ok(String::from_utf8_lossy(&csv).into())
     }
 
-    pub async fn friction_summary(self, query: &FrictionQuery) -> Result<Summary> {
-        self.get("friction/summary", query).await
+    pub async fn friction_summary(self, query: &FrictionQuery) -> Result<Insight> {
+        let insight: Insight = self.get("friction/summary", query).await?;
+        // An older relay gives no score.
+        Ok(Insight {
+            score: Score::of(&insight.summary),
+            ..insight
+        })
     }
 
     fn path(self, route: &str) -> String {

@@ -9,12 +9,10 @@ use anyhow::{Context, Result, ensure};
 use hive_protocol::{run::CommitId, terminal::escape_controls};
 
 use crate::platform::{
+    checkout::RUN_MARKER,
     files,
     git::{Git, fields},
 };
-
-/// Names the branch that a worktree was made for, in git's own folder for that worktree.
-const MARKER: &str = "hive-branch";
 
 /// The worktree that has `branch` checked out, else the one that was made for it and has since left
 /// it.
@@ -31,7 +29,7 @@ async fn find(checkout: &Git, branch: &str) -> Result<Option<PathBuf>> {
         }
     }
     for path in paths {
-        let marker = Git::checkout(&path).path_of(MARKER).await;
+        let marker = Git::checkout(&path).path_of(RUN_MARKER).await;
         if marker.is_ok_and(|marker| {
             fs::read(marker).is_ok_and(|made_for| made_for == branch.as_bytes())
         }) {
@@ -73,7 +71,7 @@ pub async fn ensure(checkout: &Git, branch: &str, base: &CommitId, path: &Path) 
             &[],
         )
         .await?;
-    fs::write(Git::checkout(&path).path_of(MARKER).await?, branch)?;
+    fs::write(Git::checkout(&path).path_of(RUN_MARKER).await?, branch)?;
     Ok(path.canonicalize()?)
 }
 

@@ -20,8 +20,6 @@ use crate::{
     platform::clock::{date_time, wall},
 };
 
-/// The worker of a signal that names none.
-pub const UNATTRIBUTED: &str = "unattributed";
 const PRESENCE: &str = "";
 /// A longer gap between looks means that the machine slept or the connector was stopped.
 const MAX_CREDITED_GAP: Millis = 5 * MINUTE;

@@ -4,10 +4,12 @@ pub mod access;
 pub mod bus;
 pub mod clock;
 pub mod conversations;
+pub mod edits;
 pub mod friction;
 pub mod inbox;
 pub mod journal;
 pub mod lease_requests;
+pub mod leases;
 pub mod links;
 pub mod notes;
 pub mod offers;
@@ -18,10 +20,12 @@ pub mod recovery;
 pub mod retention;
 pub mod routing;
 mod salvage;
+pub mod shared_worktrees;
 pub mod tool_calls;
 pub mod unreadable;
 pub mod vaults;
 pub mod workers;
+pub mod worktrees;
 
 use std::{
     cell::Cell,
@@ -44,11 +48,12 @@ use crate::{
 
 pub const FILE: &str = "state.db";
 /// Released migrations are never edited; a change is a new one at the end.
-const MIGRATIONS: [&str; 4] = [
+const MIGRATIONS: [&str; 5] = [
     include_str!("0001_first.sql"),
     include_str!("0002_conversations.sql"),
     include_str!("0003_unreadable_entries.sql"),
     include_str!("0004_attention_and_access.sql"),
+    include_str!("0005_radar_and_guard.sql"),
 ];
 
 /// SQL for whether a row's vault is on the relay whose suffix is `?1`.

@@ -58,6 +58,15 @@ pub fn prune(db: &Db) -> Result<bool> {
         [],
     )?;
     db.run("delete from tool_calls where started_at < ?", [now - HOUR])?;
+    db.run("delete from edits where edited_at < ?", [long_ago])?;
+    db.run(
+        "delete from conflict_warnings where told_at < ?",
+        [long_ago],
+    )?;
+    db.run(
+        "delete from edits_under_lease where edited_at < ?",
+        [long_ago],
+    )?;
     for table in ["pending", "note_views"] {
         db.run(
             &format!("delete from {table} where worker not in (select number from workers)"),
@@ -108,6 +117,9 @@ pub fn forget_identity(db: &Db, relay: RelayNumber, keeps_name: bool) -> Result<
         "unreadable_entries",
         "members",
         "abandoned_lease_requests",
+        "worktrees",
+        "shared_worktrees",
+        "leases",
     ];
     let deletions = tables
         .into_iter()

@@ -9,12 +9,12 @@ use super::{Report, words};
 
 impl Report {
     pub fn markdown(&self) -> String {
-        let summary = &self.summary;
+        let summary = &self.insight.summary;
         let timeline = &self.timeline;
         let mut blocks = vec![
             format!("# Friction in {}", code(self.vault.as_str())),
             self.scope(),
-            format!("**{}**", words::headline(summary)),
+            format!("**{}**", words::headline(&self.insight)),
             format!(
                 "```text\n{}\n{}\n```",
                 timeline.sparkline(None),
@@ -68,7 +68,25 @@ impl Report {
             .iter()
             .map(|role| [code(&role.role), role.count.to_string()]);
         section("Roles held up most", table(["Role", "Signals"], roles));
-        // Reduced, since another machine chose the name and an agent may be the reader.
+        let conflicts = &self.insight.conflicts;
+        section(
+            "Predicted conflicts",
+            words::outcomes(conflicts).into_iter().collect(),
+        );
+        let pairs = conflicts.colliding_pairs.iter().map(|pair| {
+            let [one, other] = pair.workers.each_ref().map(|it| code(&it.to_string()));
+            [format!("{one} and {other}"), pair.conflicts.to_string()]
+        });
+        section(
+            "Workers that collide",
+            table(["Workers", "Conflicts"], pairs),
+        );
+        // Reduced, since another machine chose these names and an agent may be the reader.
+        let files = conflicts
+            .hottest_files
+            .iter()
+            .map(|file| [code(&file.path.reduced()), file.conflicts.to_string()]);
+        section("Hottest files", table(["File", "Conflicts"], files));
         let leases = summary.contended_leases.iter();
         let leases = leases.map(|lease| {
             format!(

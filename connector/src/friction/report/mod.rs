@@ -10,7 +10,7 @@ use anyhow::Result;
 use chrono::Utc;
 use hive_protocol::{
     friction::{FrictionQuery, FrictionTable},
-    insight::Summary,
+    insight::Insight,
     names::VaultName,
     presence::Roster,
 };
@@ -23,7 +23,7 @@ pub struct Report {
     vault: VaultName,
     /// As in `role coder`.
     filters: Vec<String>,
-    pub summary: Summary,
+    pub insight: Insight,
     timeline: Timeline,
 }
 
@@ -33,7 +33,7 @@ impl Report {
         vault: &VaultName,
         query: &FrictionQuery,
     ) -> Result<Self> {
-        let summary = routes.friction_summary(query).await?;
+        let insight = routes.friction_summary(query).await?;
         let table: FrictionTable = routes.friction(query).await?;
         let Roster { mut machines, .. } = routes.roster().await?;
         if let Some(wanted) = &query.machine {
@@ -55,14 +55,14 @@ impl Report {
                 .into_iter()
                 .filter_map(|(name, value)| Some(format!("{name} {}", value.as_ref()?)))
                 .collect(),
-            timeline: Timeline::of(&table, &summary.previous, &machines, Utc::now()),
-            summary,
+            timeline: Timeline::of(&table, &insight.summary.previous, &machines, Utc::now()),
+            insight,
         })
     }
 
     /// The window, and the filters if there are any.
     fn scope(&self) -> String {
-        std::iter::once(words::window(&self.summary))
+        std::iter::once(words::window(&self.insight.summary))
             .chain(self.filters.iter().cloned())
             .collect::<Vec<_>>()
             .join(", ")

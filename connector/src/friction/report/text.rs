@@ -1,26 +1,29 @@
 //! The report for a terminal, and its short form for an agent.
 
 use chrono::Utc;
-use hive_protocol::{insight::Summary, terminal::table};
+use hive_protocol::{
+    insight::{Insight, PredictedConflicts},
+    terminal::table,
+};
 
 use super::{Report, timeline::REPORT_DELAY, words};
 use crate::inbound::fence;
 
-/// Lease names are the only free text in a report, and any machine can choose them.
-const LEASES_ORIGIN: &str = "lease names from the vault's workers";
+/// These are the only free text in a report, and any machine can choose them.
+const NAMES_ORIGIN: &str = "paths and lease names from the vault's workers";
 const MAX_FAMILIES: usize = 10;
 const SHORT_LIST: usize = 3;
 
 impl Report {
-    /// `frame` takes the table of leases and its origin, and may fence it.
+    /// `frame` takes the tables of files and leases with their origin, and may fence them.
     pub fn text(&self, frame: impl Fn(&str, &str) -> String) -> String {
-        let summary = &self.summary;
+        let summary = &self.insight.summary;
         let mut sections = vec![
             format!(
                 "Friction in {}, {}\n{}",
                 self.vault,
                 self.scope(),
-                words::headline(summary)
+                words::headline(&self.insight)
             ),
             self.chart(),
         ];
@@ -51,7 +54,9 @@ impl Report {
                 .map(|worker| [words::address(worker), worker.count.to_string()]);
             sections.push(table(["HELD UP MOST", "SIGNALS"], workers));
         }
-        sections.extend(leases(summary).map(|leases| frame(&leases, LEASES_ORIGIN)));
+        sections.extend(words::outcomes(&self.insight.conflicts));
+        sections.push(pairs(&self.insight.conflicts));
+        sections.extend(names(&self.insight).map(|tables| frame(&tables, NAMES_ORIGIN)));
         let advice = summary.advice.iter().map(|advice| {
             format!(
                 "{}: {}\n    {}",
@@ -74,10 +79,10 @@ impl Report {
         };
         let all = row(
             None,
-            self.summary.figures.total,
-            self.summary.previous.total,
+            self.insight.summary.figures.total,
+            self.insight.summary.previous.total,
         );
-        let families = words::families(&self.summary);
+        let families = words::families(&self.insight.summary);
         let rows = families
             .iter()
             .take(MAX_FAMILIES)
@@ -97,11 +102,12 @@ impl Report {
 }
 
 /// A few lines, for an agent.
-pub fn short(summary: &Summary) -> String {
+pub fn short(insight: &Insight) -> String {
+    let summary = &insight.summary;
     let mut lines = vec![format!(
         "{}: {}",
         words::window(summary),
-        words::headline(summary)
+        words::headline(insight)
     )];
     let due = summary.to.min(Utc::now() - REPORT_DELAY);
     let silent = summary
@@ -123,6 +129,8 @@ pub fn short(summary: &Summary) -> String {
         "Held up most",
         workers.map(|worker| format!("{}: {}", words::address(worker), worker.count)),
     ));
+    lines.extend(words::outcomes(&insight.conflicts));
+    lines.push(pairs(&insight.conflicts));
     let advice = summary.advice.iter();
     lines.push(list(
         "What to try",
@@ -133,7 +141,7 @@ pub fn short(summary: &Summary) -> String {
             )
         }),
     ));
-    lines.extend(leases(summary).map(|leases| fence::around(&leases, LEASES_ORIGIN, "")));
+    lines.extend(names(insight).map(|tables| fence::around(&tables, NAMES_ORIGIN, "")));
     lines.retain(|line| !line.is_empty());
     lines.join("\n")
 }
@@ -148,10 +156,25 @@ fn list(heading: &str, items: impl Iterator<Item = String>) -> String {
     }
 }
 
-fn leases(summary: &Summary) -> Option<String> {
-    let rows = summary
-        .contended_leases
+fn pairs(conflicts: &PredictedConflicts) -> String {
+    let pairs = conflicts.colliding_pairs.iter().take(SHORT_LIST);
+    list(
+        "Workers that collide",
+        pairs.map(|it| format!("{} and {}: {}", it.workers[0], it.workers[1], it.conflicts)),
+    )
+}
+
+fn names(insight: &Insight) -> Option<String> {
+    let files = &insight.conflicts.hottest_files;
+    let leases = &insight.summary.contended_leases;
+    let file_rows = files
         .iter()
-        .map(|lease| [lease.resource.clone(), lease.refusals.to_string()]);
-    (!summary.contended_leases.is_empty()).then(|| table(["CONTENDED LEASE", "REFUSALS"], rows))
+        .map(|it| [it.path.to_string(), it.conflicts.to_string()]);
+    let lease_rows = leases
+        .iter()
+        .map(|it| [it.resource.clone(), it.refusals.to_string()]);
+    let mut tables = Vec::new();
+    tables.extend((!files.is_empty()).then(|| table(["HOTTEST FILE", "CONFLICTS"], file_rows)));
+    tables.extend((!leases.is_empty()).then(|| table(["CONTENDED LEASE", "REFUSALS"], lease_rows)));
+    (!tables.is_empty()).then(|| tables.join("\n\n"))
 }

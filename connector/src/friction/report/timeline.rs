@@ -9,6 +9,7 @@ use hive_protocol::{
     names::MachineName,
     presence::Member,
     terminal::pluralize,
+    time::hour_of,
 };
 
 use super::words;
@@ -27,13 +28,15 @@ struct Hour {
 
 pub struct Timeline {
     hours: Vec<Hour>,
+    /// The first hour, if that is not the window's.
+    start: Option<DateTime<Utc>>,
     /// The machines that owe a report for some hour, and how far each has reported.
     silent: BTreeSet<(MachineName, Option<DateTime<Utc>>)>,
 }
 
 impl Timeline {
-    /// An hour is unknown if a member has not reported it, or if it came before any machine
-    /// reported.
+    /// An hour is unknown if a member has not reported it. The hours before the vault was first
+    /// used are left out.
     pub fn of(
         table: &FrictionTable,
         previous: &Figures,
@@ -62,10 +65,11 @@ impl Timeline {
         }
         let mut hours = Vec::new();
         let mut silent = BTreeSet::new();
-        let mut start = table.from;
+        let first = began.map_or(table.to, hour_of).max(table.from);
+        let mut start = first;
         while start < table.to.min(now) {
             let end = start + HOUR;
-            let mut is_unknown = began.is_none_or(|began| end <= began);
+            let mut is_unknown = false;
             for member in members {
                 let through = table.reported_through.get(&member.machine).copied();
                 if through.map_or(member.joined_at < end, |through| {
@@ -81,7 +85,11 @@ impl Timeline {
             });
             start = end;
         }
-        Self { hours, silent }
+        Self {
+            hours,
+            start: Some(first).filter(|first| table.from < *first && *first < table.to),
+            silent,
+        }
     }
 
     /// One signal family, or all of them. Every line has the same scale.
@@ -103,7 +111,16 @@ impl Timeline {
         } else {
             String::new()
         };
-        format!("A column is {span}: {tallest}· is none, ? is unknown.")
+        let start = self.start.map(|start| {
+            format!(
+                " The first is {}, when the vault began.",
+                words::time(start)
+            )
+        });
+        format!(
+            "A column is {span}: {tallest}· is none, ? is unknown.{}",
+            start.unwrap_or_default()
+        )
     }
 
     /// Why the figures may be too low, a sentence for each machine.

@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use hive_protocol::{
     friction::is_idling,
-    insight::{Summary, UnusualHour, WorkerCount},
+    insight::{Insight, PredictedConflicts, Summary, UnusualHour, WorkerCount},
     names::MachineName,
     terminal::pluralize,
 };
@@ -20,25 +20,19 @@ pub fn signals(count: u64) -> String {
     pluralize(count, "signal", "signals")
 }
 
-/// The figures, and how they compare with the window before.
-pub fn headline(
-    Summary {
-        figures,
-        previous,
-        change,
-        ..
-    }: &Summary,
-) -> String {
-    let mut text = signals(figures.total);
-    if let Some(rate) = figures.signals_per_agent_hour {
+/// The score, and how it compares with the window before.
+pub fn headline(Insight { summary, score, .. }: &Insight) -> String {
+    let figures = &summary.figures;
+    let mut text = signals(score.signals);
+    if let Some(rate) = score.per_agent_hour {
         text += &format!(
             " in {:.1} agent-hours: {rate:.2} per agent-hour",
             figures.agent_seconds as f64 / 3_600.0
         );
     }
     text += &match (
-        change.rate_percent.zip(previous.signals_per_agent_hour),
-        previous.total,
+        score.rate_percent.zip(score.previous_per_agent_hour),
+        score.previous_signals,
     ) {
         (Some((percent, _)), _) if percent.abs() < 0.5 => ", as in the window before.".into(),
         (Some((percent, before)), _) => {
@@ -51,13 +45,34 @@ pub fn headline(
         (None, 0) => ".".into(),
         (None, before) => format!(", against {} in the window before.", signals(before)),
     };
-    if figures.idling > 0 {
-        text += &format!(
-            " Not counted: {}.",
-            pluralize(figures.idling, "empty wait", "empty waits")
-        );
+    let from_leases = figures.total.saturating_sub(score.signals);
+    let mut left_out = Vec::new();
+    left_out.extend((from_leases > 0).then(|| format!("{} from leases", signals(from_leases))));
+    left_out.extend(
+        (figures.idling > 0).then(|| pluralize(figures.idling, "empty wait", "empty waits")),
+    );
+    if !left_out.is_empty() {
+        text += &format!(" Not counted: {}.", left_out.join(" and "));
     }
     text
+}
+
+/// How the predicted conflicts ended, if there were any.
+pub fn outcomes(conflicts: &PredictedConflicts) -> Option<String> {
+    let PredictedConflicts {
+        predicted,
+        cleared,
+        merged,
+        ..
+    } = *conflicts;
+    let rest = predicted.saturating_sub(cleared.saturating_add(merged));
+    (predicted > 0).then(|| {
+        format!(
+            "The radar predicted {}: {cleared} cleared before a merge, {merged} reached a merge \
+             and {rest} did neither.",
+            pluralize(predicted, "conflict", "conflicts")
+        )
+    })
 }
 
 /// Each family but idling, with its count now and in the window before. The most frequent comes

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::{
-    Conversations, Host, ToolNames, WakeMethod, Waking,
+    Conversations, Editing, Host, ToolNames, WakeMethod, Waking,
     event::{Event, Hook, HookInput},
     folder_in,
     settings::{ALLOWED_TOOLS, HookLayout, SERVER, Server, Setting, SettingsFile, Target, Values},
@@ -40,6 +40,11 @@ pub const HOST: Host = Host {
         hive_prefix: "mcp__hive__",
         shell: "Bash",
         delegation: None,
+    },
+    editing: Editing {
+        tools: &["apply_patch"],
+        deny: Hook::nested_denial,
+        takes_context: true,
     },
     conversations: Conversations {
         session_variable: Some("CODEX_SESSION_ID"),

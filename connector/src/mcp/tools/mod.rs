@@ -2,6 +2,7 @@
 
 mod coordination;
 mod entries;
+mod overlap;
 mod run;
 
 use std::{path::Path, pin::Pin};
@@ -19,7 +20,7 @@ use crate::{inbound::fence, worker::session::Session};
 const MAX_WAIT_SECONDS: u64 = 50;
 const TABLE_BYTES: usize = 6_000;
 
-const ALL: [Handler; 9] = [
+const ALL: [Handler; 10] = [
     Handler::of::<entries::Send>(),
     Handler::of::<entries::Inbox>(),
     Handler::of::<entries::Log>(),
@@ -28,6 +29,7 @@ const ALL: [Handler; 9] = [
     Handler::of::<coordination::Handoff>(),
     Handler::of::<coordination::Note>(),
     Handler::of::<coordination::Friction>(),
+    Handler::of::<overlap::Overlap>(),
     Handler::of::<run::Run>(),
 ];
 

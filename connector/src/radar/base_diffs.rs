@@ -1,0 +1,156 @@
+//! How the trunk changed files between two worktrees' bases. Only a machine that has both commits
+//! can work that out, so it shares what it finds.
+
+use std::collections::HashMap;
+
+use hive_protocol::{
+    run::CommitId,
+    worktree::{BaseDiff, FileChange, Fingerprint, Hunk},
+};
+
+use super::{key::RepositoryKey, lines, pairs::Pair, repository::Repository};
+
+/// So that the paths fit on a command line.
+const MOST_PATHS: usize = 1_000;
+
+/// A file's blob in the older base and in the newer.
+type Blobs = (Option<Fingerprint>, Option<Fingerprint>);
+
+#[derive(Default)]
+pub struct BaseDiffs {
+    diffs: Vec<BaseDiff>,
+    by_blobs: HashMap<Blobs, usize>,
+}
+
+/// The base diff that lies between the two sides of a pair.
+#[derive(Clone, Copy)]
+pub struct Between<'a> {
+    pub diff: &'a BaseDiff,
+    is_mine_newer: bool,
+}
+
+impl BaseDiffs {
+    pub fn of(diffs: &[BaseDiff]) -> Self {
+        let mut all = Self::default();
+        all.extend(diffs.iter().cloned());
+        all
+    }
+
+    pub fn extend(&mut self, diffs: impl IntoIterator<Item = BaseDiff>) {
+        for diff in diffs {
+            // A file that was only renamed has no blobs to be known by.
+            let is_known = if diff.old == diff.new {
+                self.renames().any(|known| *known == diff)
+            } else {
+                self.by_blobs.contains_key(&(diff.old, diff.new))
+            };
+            if !is_known {
+                self.by_blobs.insert((diff.old, diff.new), self.diffs.len());
+                self.diffs.push(diff);
+            }
+        }
+    }
+
+    pub fn all(&self) -> &[BaseDiff] {
+        &self.diffs
+    }
+
+    pub fn renames(&self) -> impl Iterator<Item = &BaseDiff> {
+        self.diffs.iter().filter(|diff| diff.renamed.is_some())
+    }
+
+    pub fn between(&self, Pair { mine, theirs }: &Pair) -> Option<Between<'_>> {
+        if mine.base == theirs.base {
+            return None;
+        }
+        let find = |blobs, is_mine_newer| {
+            let diff = &self.diffs[*self.by_blobs.get(&blobs)?];
+            Some(Between {
+                diff,
+                is_mine_newer,
+            })
+        };
+        find((theirs.base, mine.base), true).or_else(|| find((mine.base, theirs.base), false))
+    }
+
+    /// Those that the other side of a pair needs.
+    pub fn used_by(&self, pair: &Pair) -> impl Iterator<Item = &BaseDiff> {
+        let paths = [pair.mine.old_path(), pair.theirs.old_path()];
+        let renames = (paths[0] != paths[1])
+            .then(|| self.renames())
+            .into_iter()
+            .flatten();
+        let joins =
+            move |diff: &&BaseDiff| diff.renamed.iter().flatten().all(|it| paths.contains(&it));
+        renames
+            .filter(joins)
+            .chain(self.between(pair).map(|between| between.diff))
+    }
+}
+
+impl Between<'_> {
+    /// Counts the other side's hunks in the lines of my base.
+    pub fn to_my_base(self, theirs: &[Hunk]) -> Vec<Hunk> {
+        if self.is_mine_newer {
+            lines::moved(theirs, &self.diff.hunks)
+        } else {
+            lines::moved(theirs, &lines::inverted(&self.diff.hunks))
+        }
+    }
+
+    /// Whether the newer base already holds the older side's change, as after a squash merge.
+    pub fn is_merged(self, pair: &Pair) -> bool {
+        let older: &FileChange = if self.is_mine_newer {
+            pair.theirs
+        } else {
+            pair.mine
+        };
+        let is_in_trunk = |hunk| lines::touching(&self.diff.hunks, hunk).any(|it| it == hunk);
+        older.hunks.iter().flatten().all(is_in_trunk)
+    }
+}
+
+/// The two bases with the older first. `None` if this repository lacks theirs.
+pub async fn in_order(
+    repository: &Repository,
+    mine: &CommitId,
+    theirs: &CommitId,
+) -> Option<[CommitId; 2]> {
+    let common = repository
+        .merge_base(mine.as_str(), theirs.as_str())
+        .await?;
+    let ordered = if common == *mine {
+        [mine, theirs]
+    } else {
+        [theirs, mine]
+    };
+    Some(ordered.map(Clone::clone))
+}
+
+pub async fn compute(
+    repository: &Repository,
+    key: &RepositoryKey,
+    [old, new]: &[CommitId; 2],
+    paths: &[&str],
+) -> Vec<BaseDiff> {
+    let paths = &paths[..paths.len().min(MOST_PATHS)];
+    let diffs = repository
+        .changes_between(old.as_str(), new.as_str(), paths, key)
+        .await;
+    let diffs = diffs.into_iter().flatten().filter_map(|diff| {
+        let FileChange {
+            path,
+            renamed_from,
+            base,
+            hunks,
+            ..
+        } = diff.change;
+        Some(BaseDiff {
+            renamed: renamed_from.map(|from| [from, path]),
+            old: base,
+            new: diff.blob,
+            hunks: hunks?,
+        })
+    });
+    diffs.collect()
+}
