@@ -33,6 +33,9 @@ struct Cli {
     /// Runs that each median is taken over
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     runs: Option<u16>,
+    /// A git repository whose merges `accuracy` replays; give it once for each
+    #[arg(long = "repository", value_name = "PATH")]
+    repositories: Vec<PathBuf>,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -68,6 +71,7 @@ fn main() -> Result<()> {
     if let Some(runs) = cli.runs {
         (plan.runs, plan.throughput_runs) = (runs.into(), runs.into());
     }
+    plan.repositories = cli.repositories;
     let mut report = Report::new()?;
     for measure in if cli.measures.is_empty() {
         Measure::value_variants()
@@ -79,7 +83,9 @@ fn main() -> Result<()> {
             .run(&plan)
             .with_context(|| format!("cannot measure {}", measure.name()))?;
         eprintln!("{} took {:.0?}", measure.name(), started.elapsed());
-        report.measures.push(section);
+        report
+            .measures
+            .extend(Some(section).filter(|it| !it.figures.is_empty()));
     }
     println!(
         "{}",

@@ -1,6 +1,6 @@
 //! How large each measure is.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 pub struct Plan {
     pub runs: usize,
@@ -22,6 +22,15 @@ pub struct Plan {
     /// Live agents on one bus.
     pub agents: usize,
     pub idle_time: Duration,
+    /// Files in a large checkout.
+    pub checkout_files: usize,
+    /// Worktrees that are compared, after they have grown tenfold.
+    pub worktrees: usize,
+    /// The repositories whose merges are replayed, and the most merges from each.
+    pub repositories: Vec<PathBuf>,
+    pub merges: usize,
+    /// Whether a made-up history may stand in for those repositories.
+    pub is_smoke: bool,
 }
 
 impl Plan {
@@ -37,6 +46,11 @@ impl Plan {
         backlog: 100_000,
         agents: 500,
         idle_time: Duration::from_secs(60),
+        checkout_files: 50_000,
+        worktrees: 500,
+        repositories: Vec::new(),
+        merges: 300,
+        is_smoke: false,
     };
 
     pub const SMOKE: Self = Self {
@@ -51,6 +65,11 @@ impl Plan {
         backlog: 2_000,
         agents: 10,
         idle_time: Duration::from_secs(1),
+        checkout_files: 200,
+        worktrees: 10,
+        repositories: Vec::new(),
+        merges: 4,
+        is_smoke: true,
     };
 
     /// The result of each run.

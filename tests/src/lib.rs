@@ -7,6 +7,7 @@ mod disk;
 mod mcp;
 mod postgres;
 mod process;
+mod project;
 mod proxy;
 mod relay;
 mod wait;
@@ -20,6 +21,7 @@ pub use self::{
     mcp::McpClient,
     postgres::{create_database, sql},
     process::{Daemon, Ran, Run, binary, scratch},
+    project::{Project, commit_all, numbered_lines, replace_line, write_file},
     proxy::{Fault, Proxy},
     relay::{Relay, RelayBuilder},
     wait::{eventually, until},

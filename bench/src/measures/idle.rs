@@ -1,6 +1,7 @@
 //! A connected connector with a linked checkout, a full bus, a live agent and nothing to do.
 
 use anyhow::{Context, Result, ensure};
+use nix::unistd::Pid;
 
 use super::bus::with_full_bus;
 use crate::{
@@ -10,16 +11,21 @@ use crate::{
     usage,
 };
 
+/// In percent, with the programs that it has run.
+pub fn share_of_core(plan: &Plan, connector: Pid) -> Result<f64> {
+    std::thread::sleep(plan.idle_time / 20);
+    let before = usage::cpu(connector)?;
+    std::thread::sleep(plan.idle_time);
+    Ok((usage::cpu(connector)? - before).div_duration_f64(plan.idle_time) * 100.0)
+}
+
 pub fn measure(plan: &Plan) -> Result<Vec<Figure>> {
     let hive = Hive::start(0)?;
     let (desk, _agent) = with_full_bus(&hive.relay, "desk");
     let connector = desk
         .connector_pid()
         .context("the connector is not running")?;
-    std::thread::sleep(plan.idle_time / 20);
-    let before = usage::cpu(connector)?;
-    std::thread::sleep(plan.idle_time);
-    let percent = (usage::cpu(connector)? - before).div_duration_f64(plan.idle_time) * 100.0;
+    let percent = share_of_core(plan, connector)?;
     let peak = usage::peak_megabytes(connector)?;
     ensure!(
         desk.json(&["status"])["connected"] == true,

@@ -1,5 +1,6 @@
 //! What is measured. Each measure starts its own servers and stops them.
 
+mod accuracy;
 mod bus;
 mod busy;
 mod catch_up;
@@ -9,6 +10,7 @@ mod friction;
 mod growth;
 mod history;
 mod idle;
+mod radar;
 mod screening;
 mod throughput;
 mod wake;
@@ -49,6 +51,10 @@ pub enum Measure {
     History,
     /// How many credentials are withheld, and how much ordinary text
     Screening,
+    /// The conflict radar's delay and cost, and the hook before an edit
+    Radar,
+    /// The conflict radar against `git merge-tree`, on the merges of each --repository
+    Accuracy,
 }
 
 impl Measure {
@@ -68,6 +74,8 @@ impl Measure {
             Self::CatchUp => catch_up::measure(plan),
             Self::Busy => busy::measure(plan),
             Self::Screening => screening::measure(plan),
+            Self::Radar => radar::measure(plan),
+            Self::Accuracy => accuracy::measure(plan),
             Self::Idle => idle::measure(plan),
             Self::Commands => commands::measure(plan),
             Self::Friction => friction::measure(plan),

@@ -11,6 +11,7 @@ pub enum Unit {
     Megabytes,
     Percent,
     Ratio,
+    Count,
 }
 
 impl Unit {
@@ -22,6 +23,7 @@ impl Unit {
             Self::Megabytes => " MB",
             Self::Percent => "%",
             Self::Ratio => " x",
+            Self::Count => return grouped(value),
         };
         let rounded = |step: f64| (value / step).round() * step;
         match value {
