@@ -3,7 +3,9 @@
 
 use std::fs;
 
-use hive_protocol::{address::Address, enrolment::InviteCode, raw::LogEntry};
+use hive_protocol::{
+    address::Address, enrolment::InviteCode, raw::LogEntry, worktree::ChangeSummary,
+};
 
 use crate::{
     hosts::{self, event::Payload},
@@ -13,6 +15,7 @@ use crate::{
         registry::{self, Registry, Snapshot},
     },
     platform::checkout::Checkout,
+    radar::{key::RepositoryKey, lines, patch},
 };
 
 pub struct ParserCheck {
@@ -22,7 +25,7 @@ pub struct ParserCheck {
     pub run: fn(&[u8]),
 }
 
-pub const ALL: [ParserCheck; 7] = [
+pub const ALL: [ParserCheck; 9] = [
     ParserCheck {
         name: "address",
         samples: &["@desk/ann", "@*/Reviewer", "#acme/payments", "local"],
@@ -82,6 +85,24 @@ pub const ALL: [ParserCheck; 7] = [
             "gitdir: own||ref: refs/heads/ma\rin",
         ],
         run: git_files,
+    },
+    ParserCheck {
+        name: "patch",
+        samples: &[
+            "diff --git a b\nrename from a\nrename to \"b\"\nindex 0123456789ab..ba9876543210 100644\n\
+            @@ -1,3 +1,3 @@\n a\n-b\n+c\n d\n@@ -9,0 +9 @@\n+e\n\\ No newline\n\
+            diff --git c c\nnew file\nBinary files differ\n",
+        ],
+        run: git_patch,
+    },
+    ParserCheck {
+        name: "summary",
+        samples: &[
+            r#"{"repository": 1, "base": "0000000000000000000000000000000000000000", "files": [
+            {"path": "a", "status": "modified", "hunks": [[0, 2, 1, 7], [9, 0, 4294967295, 8], [4294967290, 9, 0, 8]]},
+            {"path": "b", "status": "added", "hunks": [[1, 4294967295, 3, 9]]}]}"#,
+        ],
+        run: change_summary,
     },
 ];
 
@@ -189,6 +210,35 @@ fn git_files(input: &[u8]) {
             .branch()
             .is_none_or(|branch| !branch.is_empty() && !branch.contains(char::is_control))
     );
+}
+
+fn git_patch(input: &[u8]) {
+    let files = patch::parse(input, &RepositoryKey::of_first_commit(b""));
+    for file in files.iter().map(|file| &file.change) {
+        assert!(
+            file.hunks
+                .iter()
+                .flatten()
+                .all(|hunk| hunk.removed > 0 || hunk.added > 0)
+        );
+    }
+    patch::parse_names(input);
+}
+
+fn change_summary(input: &[u8]) {
+    let Ok(summary) = ChangeSummary::parse(&String::from_utf8_lossy(input)) else {
+        return;
+    };
+    let lists = summary.files.iter().flat_map(|file| &file.hunks);
+    for (hunks, diff) in lists.clone().zip(lists.rev()) {
+        let back = lines::moved(hunks, &lines::inverted(diff));
+        let ranges = lines::numbers(&back, diff);
+        assert!(
+            ranges
+                .iter()
+                .all(|[first, last]| 0 < *first && first <= last)
+        );
+    }
 }
 
 #[cfg(test)]

@@ -133,6 +133,17 @@ impl FileChange {
         }
     }
 
+    /// Whether the base has no file at its path.
+    pub fn is_new_path(&self) -> bool {
+        self.status == FileStatus::Added || self.renamed_from.is_some()
+    }
+
+    /// The folders that it is in, outermost first.
+    pub fn folders(&self) -> impl Iterator<Item = &str> {
+        let path = self.path.as_str();
+        path.match_indices('/').map(|(end, _)| &path[..end])
+    }
+
     /// Its path in the base commit.
     pub fn old_path(&self) -> &Resource {
         self.renamed_from.as_ref().unwrap_or(&self.path)

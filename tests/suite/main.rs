@@ -8,5 +8,6 @@ mod faults;
 mod hosts;
 mod leanctx;
 mod operating;
+mod radar;
 mod relay;
 mod runs;

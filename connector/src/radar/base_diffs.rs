@@ -1,9 +1,10 @@
 //! How the trunk changed files between two worktrees' bases. Only a machine that has both commits
 //! can work that out, so it shares what it finds.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use hive_protocol::{
+    lease::Resource,
     run::CommitId,
     worktree::{BaseDiff, FileChange, Fingerprint, Hunk},
 };
@@ -20,6 +21,7 @@ type Blobs = (Option<Fingerprint>, Option<Fingerprint>);
 pub struct BaseDiffs {
     diffs: Vec<BaseDiff>,
     by_blobs: HashMap<Blobs, usize>,
+    by_paths: BTreeMap<[Resource; 2], usize>,
 }
 
 /// The base diff that lies between the two sides of a pair.
@@ -38,14 +40,13 @@ impl BaseDiffs {
 
     pub fn extend(&mut self, diffs: impl IntoIterator<Item = BaseDiff>) {
         for diff in diffs {
-            // A file that was only renamed has no blobs to be known by.
-            let is_known = if diff.old == diff.new {
-                self.renames().any(|known| *known == diff)
-            } else {
-                self.by_blobs.contains_key(&(diff.old, diff.new))
-            };
-            if !is_known {
-                self.by_blobs.insert((diff.old, diff.new), self.diffs.len());
+            let index = self.diffs.len();
+            let by_blobs = *self.by_blobs.entry((diff.old, diff.new)).or_insert(index);
+            let by_paths = diff
+                .renamed
+                .clone()
+                .map(|paths| *self.by_paths.entry(paths).or_insert(index));
+            if by_blobs == index || by_paths == Some(index) {
                 self.diffs.push(diff);
             }
         }
@@ -56,7 +57,7 @@ impl BaseDiffs {
     }
 
     pub fn renames(&self) -> impl Iterator<Item = &BaseDiff> {
-        self.diffs.iter().filter(|diff| diff.renamed.is_some())
+        self.by_paths.values().map(|index| &self.diffs[*index])
     }
 
     pub fn between(&self, Pair { mine, theirs }: &Pair) -> Option<Between<'_>> {
@@ -75,15 +76,19 @@ impl BaseDiffs {
 
     /// Those that the other side of a pair needs.
     pub fn used_by(&self, pair: &Pair) -> impl Iterator<Item = &BaseDiff> {
-        let paths = [pair.mine.old_path(), pair.theirs.old_path()];
-        let renames = (paths[0] != paths[1])
-            .then(|| self.renames())
+        let [mine, theirs] = [pair.mine, pair.theirs].map(FileChange::old_path);
+        let orders = (mine != theirs).then(|| {
+            [
+                [mine.clone(), theirs.clone()],
+                [theirs.clone(), mine.clone()],
+            ]
+        });
+        let renames = orders
             .into_iter()
-            .flatten();
-        let joins =
-            move |diff: &&BaseDiff| diff.renamed.iter().flatten().all(|it| paths.contains(&it));
+            .flatten()
+            .filter_map(|paths| self.by_paths.get(&paths));
         renames
-            .filter(joins)
+            .map(|index| &self.diffs[*index])
             .chain(self.between(pair).map(|between| between.diff))
     }
 }

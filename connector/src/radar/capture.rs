@@ -148,14 +148,8 @@ impl Capture {
             .bytes(&arguments, &[])
             .await?;
         let tracked = git::fields(&listing).map(files::path_from_bytes);
-        let changed = self
-            .summary
-            .files
-            .iter()
-            .flat_map(|file| Path::new(file.path.as_str()).ancestors().skip(1));
-        let inside = tracked
-            .chain(changed.map(PathBuf::from))
-            .filter(|it| it != Path::new(""));
+        let changed = self.summary.files.iter().flat_map(FileChange::folders);
+        let inside = tracked.chain(changed.map(PathBuf::from));
         let mut folders: BTreeSet<_> = inside.map(|folder| checkout.root.join(folder)).collect();
         folders.insert(checkout.root.clone());
         folders.extend(checkout.worktree_git_dir.clone());

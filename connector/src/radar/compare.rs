@@ -112,6 +112,8 @@ impl<'a> Comparer<'a> {
             });
         }
         self.discount_common_commits(other, &mut findings).await;
+        findings.sort_by_key(|it| (&it.pair.mine.path, it.judgement.verdict));
+        findings.dedup_by_key(|it| &it.pair.mine.path);
         findings
     }
 

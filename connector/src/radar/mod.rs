@@ -5,7 +5,7 @@ mod base_diffs;
 pub mod capture;
 mod compare;
 pub mod key;
-mod lines;
+pub mod lines;
 pub mod overlap;
 mod pairs;
 pub mod patch;

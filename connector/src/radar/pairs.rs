@@ -20,11 +20,17 @@ impl Pair<'_> {
 pub struct FileIndex<'a> {
     by_old_path: HashMap<&'a str, &'a FileChange>,
     by_path: HashMap<&'a str, &'a FileChange>,
+    /// A new file in each folder that has any.
+    by_folder: HashMap<&'a str, &'a FileChange>,
 }
 
 impl<'a> FileIndex<'a> {
     pub fn of(files: &'a [FileChange]) -> Self {
+        let new = files.iter().filter(|file| file.is_new_path());
         Self {
+            by_folder: new
+                .flat_map(|file| file.folders().map(move |folder| (folder, file)))
+                .collect(),
             by_old_path: files
                 .iter()
                 .map(|it| (it.old_path().as_str(), it))
@@ -50,11 +56,25 @@ impl<'a> FileIndex<'a> {
             let old_path = theirs.old_path().as_str();
             let mine = self.by_old_path.get(old_path);
             let mine = mine.or_else(|| self.by_old_path.get(other_names.get(old_path)?));
-            match mine.or_else(|| self.by_path.get(theirs.path.as_str())) {
+            let mine = mine.or_else(|| self.by_path.get(theirs.path.as_str()));
+            match mine.copied().or_else(|| self.in_place_of_folder(theirs)) {
                 Some(mine) => pairs.push(Pair { mine, theirs }),
                 None => unpaired.push(theirs),
             }
         }
         (pairs, unpaired)
+    }
+
+    /// One side has a new file where the other needs a folder.
+    fn in_place_of_folder(&self, theirs: &FileChange) -> Option<&'a FileChange> {
+        if !theirs.is_new_path() {
+            return None;
+        }
+        let mut files = theirs
+            .folders()
+            .filter_map(|folder| self.by_path.get(folder));
+        let file = files.find(|mine| mine.is_new_path());
+        file.or_else(|| self.by_folder.get(theirs.path.as_str()))
+            .copied()
     }
 }

@@ -55,10 +55,17 @@ pub fn judge(mine: &FileChange, theirs: &FileChange, their_hunks: &[Hunk]) -> Ju
         return Judgement::of_whole_file(true);
     }
     let differ = mine.content != theirs.content;
+    let is_inside =
+        |file: &FileChange, other: &FileChange| file.folders().any(|it| it == other.path.as_str());
+    let are_new = both.iter().all(|file| file.is_new_path());
+    if are_new && (is_inside(mine, theirs) || is_inside(theirs, mine)) {
+        return Judgement::of_whole_file(true);
+    }
     if mine.path == theirs.path && mine.old_path() != theirs.old_path() {
-        let is_new =
-            |file: &&FileChange| file.renamed_from.is_some() || file.status == FileStatus::Added;
-        return Judgement::of_whole_file(differ && are_known && both.iter().all(is_new));
+        // Two files that were only renamed have no content to tell them apart by.
+        return Judgement::of_whole_file(
+            are_new && are_known && (differ || mine.content.is_none()),
+        );
     }
     // A file that was only renamed, or made executable, has no content of its own.
     if !differ || both.iter().any(|file| file.content.is_none()) || !are_known {

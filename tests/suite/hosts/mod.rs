@@ -2,6 +2,7 @@
 
 mod containers;
 mod doctor;
+mod guard;
 mod homes;
 mod hooks;
 mod identity;

@@ -213,22 +213,25 @@ mod tests {
     }
 
     #[test]
-    fn hours_before_the_first_report_and_after_a_machines_last_are_unknown() {
+    fn hours_before_the_first_report_are_left_out_and_those_after_a_machines_last_are_unknown() {
         assert_eq!(
             timeline(6, &[(1, "s", 1)], &[(3, Some(6)), (3, Some(4))]).sparkline(None),
-            "?█··??"
+            "█··??"
         );
         assert_eq!(
             timeline(4, &[], &[(0, Some(4)), (3, None)]).sparkline(None),
             "···?"
         );
-        assert_eq!(timeline(2, &[], &[]).sparkline(None), "??");
+        assert_eq!(timeline(2, &[], &[]).sparkline(None), "");
     }
 
     #[test]
     fn no_window_is_too_wide_or_too_narrow_to_draw() {
         for length in [0, 1, 25, 61, 169, 721, 9_601] {
-            let width = timeline(length, &[], &[]).sparkline(None).chars().count();
+            let width = timeline(length, &[], &[(0, None)])
+                .sparkline(None)
+                .chars()
+                .count();
             assert!(
                 (length.min(30) as usize..=MAX_COLUMNS).contains(&width),
                 "{length} hours in {width} columns"

@@ -1,0 +1,121 @@
+//! Worktrees that left the trunk at different commits, or that hold each other's.
+
+use hive_tests::{Workstation, commit_all, git, numbered_lines, replace_line, write_file};
+
+use super::{Team, assert_note, lines};
+
+fn push(machine: &Workstation) {
+    commit_all(&machine.checkout);
+    git(&machine.checkout, &["push", "--quiet"]);
+}
+
+#[test]
+fn the_machine_with_the_newer_base_moves_the_lines_for_both() {
+    let team = Team::start();
+    let Team { laptop, desk, .. } = &team;
+    for path in ["a.txt", "b.txt"] {
+        replace_line(&desk.checkout, path, 1, &"new\n".repeat(10));
+    }
+    git(&desk.checkout, &["mv", "a.txt", "moved.txt"]);
+    push(desk);
+    // By their numbers alone, the first two edits would be apart and the other two would collide.
+    replace_line(&desk.checkout, "moved.txt", 20, "theirs");
+    replace_line(&laptop.checkout, "a.txt", 20, "mine");
+    replace_line(&desk.checkout, "b.txt", 10, "theirs");
+    replace_line(&laptop.checkout, "b.txt", 20, "mine");
+
+    let warning = laptop.receive("ann", 1).concat();
+    assert!(
+        warning.contains("a.txt, line 20, with @desk") && !warning.contains("b.txt"),
+        "{warning}"
+    );
+    assert_eq!(
+        team.overlaps(),
+        [
+            "conflict a.txt @desk/bob [[20,20]]",
+            "same_file b.txt @desk/bob [[10,10]]"
+        ]
+    );
+    assert_eq!(
+        lines(&desk.overlap(&["--as", "bob"])),
+        [
+            "conflict moved.txt @laptop/ann [[30,30]]",
+            "same_file b.txt @laptop/ann [[30,30]]"
+        ]
+    );
+}
+
+#[test]
+fn with_the_other_machine_away_the_answer_is_a_guess_and_says_so() {
+    let mut team = Team::start();
+    team.desk.stop();
+    replace_line(&team.desk.checkout, "a.txt", 1, "pushed");
+    push(&team.desk);
+    replace_line(&team.desk.checkout, "a.txt", 20, "theirs");
+    team.desk.overlap(&["--as", "bob"]);
+    replace_line(&team.laptop.checkout, "a.txt", 20, "mine");
+    let report = team.laptop.overlap(&[]);
+    assert_eq!(lines(&report), ["conflict a.txt @desk/bob [[20,20]]"]);
+    assert_note(&report, "guesses");
+    git(&team.laptop.checkout, &["fetch", "--quiet"]);
+    assert_eq!(team.laptop.overlap(&[])["notes"], serde_json::json!([]));
+}
+
+#[test]
+fn a_conflict_outlasts_the_other_sides_merge_as_one_with_the_trunk() {
+    let team = Team::start();
+    replace_line(&team.desk.checkout, "a.txt", 10, "theirs");
+    push(&team.desk);
+    replace_line(&team.laptop.checkout, "a.txt", 10, "mine");
+    assert!(team.overlaps().is_empty(), "the laptop has not fetched");
+    git(&team.laptop.checkout, &["fetch", "--quiet"]);
+    let warning = team.laptop.receive("ann", 1).concat();
+    assert!(warning.contains("a.txt, line 10, with trunk"), "{warning}");
+    assert_eq!(team.overlaps(), ["conflict a.txt trunk [[10,10]]"]);
+}
+
+#[test]
+fn a_pushed_branch_still_conflicts_and_a_squashed_one_no_longer_does() {
+    let team = Team::start();
+    let Team { laptop, desk, .. } = &team;
+    git(&desk.checkout, &["switch", "--quiet", "--create", "topic"]);
+    replace_line(&desk.checkout, "a.txt", 10, "line 100");
+    commit_all(&desk.checkout);
+    git(
+        &desk.checkout,
+        &["push", "--quiet", "--set-upstream", "origin", "topic"],
+    );
+    replace_line(&laptop.checkout, "a.txt", 10, "mine");
+    assert_eq!(team.overlaps(), ["conflict a.txt @desk/bob [[10,10]]"]);
+
+    write_file(
+        &laptop.checkout,
+        "a.txt",
+        numbered_lines(40).replace("line 10\n", "line 100\n"),
+    );
+    git(
+        &laptop.checkout,
+        &["commit", "--quiet", "--all", "--message=Squash"],
+    );
+    git(&laptop.checkout, &["push", "--quiet"]);
+    replace_line(&laptop.checkout, "a.txt", 100, "built on it");
+    assert_eq!(team.overlaps(), ["same_file a.txt @desk/bob [[10,10]]"]);
+}
+
+#[test]
+fn a_branch_that_builds_on_another_conflicts_only_in_what_they_do_not_share() {
+    let team = Team::start();
+    let Team { laptop, desk, .. } = &team;
+    replace_line(&desk.checkout, "a.txt", 10, "line 100");
+    commit_all(&desk.checkout);
+    git(
+        &laptop.checkout,
+        &["pull", "--quiet", desk.checkout.to_str().unwrap()],
+    );
+    replace_line(&laptop.checkout, "a.txt", 100, "built on it");
+    assert!(team.overlaps()[0].starts_with("same_file a.txt"));
+    for machine in [laptop, desk] {
+        replace_line(&machine.checkout, "a.txt", 30, &machine.name);
+    }
+    assert_eq!(team.overlaps(), ["conflict a.txt @desk/bob [[30,30]]"]);
+}
