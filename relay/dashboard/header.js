@@ -7,6 +7,7 @@ import { exact } from "./lib/format.js";
 import { select } from "./lib/parts.js";
 import { toVault } from "./lib/route.js";
 import { logView } from "./log/view.js";
+import { radarView } from "./radar/view.js";
 import { notesView } from "./views/notes.js";
 import { runsView } from "./views/runs.js";
 import { workView } from "./views/work.js";
@@ -14,6 +15,7 @@ import { workersView } from "./views/workers.js";
 
 export const TABS = new Map([
   ["friction", ["Friction", frictionView]],
+  ["radar", ["Radar", radarView]],
   ["log", ["Log", logView]],
   ["workers", ["Workers", workersView]],
   ["leases", ["Leases & handoffs", workView]],

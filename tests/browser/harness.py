@@ -129,6 +129,18 @@ class Machine:
             assert "lease_held" in str(refusal), refusal
             return False
 
+    def share(self, worker, branch, files, conflicts=(), worktree=None):
+        """Shares a worktree, and returns it as others name it. `files` has each path's hunks as (start, removed)."""
+        worktree = worktree or {"id": str(uuid.uuid4()), "address": f"@{self.name}/{worker}"}
+        changes = [
+            {"path": path, "status": "modified", "hunks": [[start, removed, 1, 1] for start, removed in hunks]}
+            for path, hunks in files.items()
+        ]
+        summary = {"repository": 1, "base": "0" * 40, "branch": branch, "worker": worker, "files": changes}
+        summary["conflicts"] = [{"path": path, "with": other} for path, other in conflicts]
+        self.call("PUT", f"worktrees/{worktree['id']}", summary)
+        return worktree
+
     def report(self, counters, activity=(), through=None):
         """`counters` are (hour, worker, role, signal, count), and `activity` is (hour, worker, role, seconds)."""
         report = {

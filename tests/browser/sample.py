@@ -28,6 +28,7 @@ def fill(relay):
     _friction(machines, random.Random(7))
     _run(**machines)
     _conversation(**machines)
+    _worktrees(**machines)
     website = relay.machine("website", "studio")
     _report(website, [("claude-1", "coder"), ("codex-1", "design")], random.Random(3), {})
     website.present({"worker": "claude-1", "role": "coder", "status": "Reworking the pricing page"})
@@ -86,6 +87,17 @@ def _run(laptop, desk, cloud):
     ]:
         run.review(author, "approve", comment)
         run.check(author, added, "test result: ok. 214 passed; 0 failed")
+
+
+def _worktrees(laptop, desk, cloud):
+    ledger, refund, retry = "src/ledger/mod.rs", "src/refunds/refund.rs", "src/webhooks/retry.rs"
+    refunds = {ledger: [(12, 2), (140, 14)], refund: [(30, 22), (96, 9)], "src/api/routes.rs": [(58, 3)]}
+    refunds = laptop.share("claude-1", "partial-refunds", refunds)
+    webhooks = {retry: [(18, 12), (71, 4)], "src/api/routes.rs": [(104, 6)], ledger: [(221, 5)]}
+    laptop.share("claude-2", "webhook-retry", webhooks, [(retry, None)])
+    split = {ledger: [(48, 30), (132, 41)], refund: [(4, 2)], "src/ledger/posting.rs": [(0, 8)]}
+    desk.share("codex-1", "ledger-split", split, [(ledger, refunds)])
+    cloud.share("codex-2", "main", {"tests/settlement.rs": [(210, 6)]})
 
 
 def _conversation(laptop, desk, cloud):

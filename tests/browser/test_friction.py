@@ -31,13 +31,13 @@ def test_the_first_screen_says_when_who_and_what_to_try(machine, visit):
         f"{hours_ago(26):%H}:00–",
         "31 signals, where a usual working hour has 1.",
         f"@{machine.name}/fixer",
-        "Split the work",
+        "No one lease stands out",
     ]:
         expect(headline).to_contain_text(words)
     expect(headline).to_be_in_viewport(ratio=1)
     expect(cell(page, hours_ago(26))).to_have_accessible_name(re.compile("31 signals, unusual$"))
     expect(page.locator(".heat [data-unusual]")).to_have_count(1)
-    expect(page.get_by_role("region", name="Signals per agent-hour")).to_contain_text("1.18↑ 18%")
+    expect(page.get_by_role("region", name="Signals per agent-hour")).to_contain_text("1no change")
     expect(page.get_by_role("region", name="Signals by kind").get_by_role("link")).to_have_text(
         ["Merge conflicts169", "Refused claims30"]
     )
@@ -56,13 +56,13 @@ def test_an_hour_that_a_machine_has_not_reported_is_unknown_and_not_calm(machine
     asleep.report([], through=hours_ago(5))
     page = visit("friction?since=24h")
     for back, label in [
-        (10, "unknown, no machine had reported yet"),
         (9, ": 2 signals"),
         (6, ": 0 signals"),
         (5, f"unknown, no report from {asleep.name}"),
         (3, f"at least 4 signals, no report from {asleep.name}"),
     ]:
         expect(cell(page, hours_ago(back))).to_have_accessible_name(re.compile(f"{label}$"))
+    expect(cell(page, hours_ago(10)), "the vault had not begun").to_have_count(0)
     expect(cell(page, hours_ago(5))).to_have_css("background-image", re.compile("gradient"))
     expect(cell(page, hours_ago(6))).to_have_css("background-image", "none")
     awake_only = visit(f"friction?machine={machine.name}")

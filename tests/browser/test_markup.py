@@ -44,6 +44,12 @@ def test_workers_leases_handoffs_and_notes(machine, visit):
     shows_as_text(visit("friction"), "resource")
 
 
+def test_worktrees(machine, visit):
+    machine.share("w", markup("branch"), {markup("path"): [(1, 1)]}, [(markup("path"), None)])
+    shows_as_text(visit("radar"), "branch", "path")
+    shows_as_text(visit("friction"), "path")
+
+
 def test_runs(machine, enrol, visit):
     judge = enrol("judge")
     run = Run(machine, markup("task"), [machine], reviewer=judge, verifier=judge, protected=[markup("protected")])

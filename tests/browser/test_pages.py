@@ -12,6 +12,7 @@ PAGES = {
     "": "Unusual: ",
     "access": "Open invites",
     "vaults/payments/friction": "When it stood out",
+    "vaults/payments/radar": "2 with a conflict",
     "vaults/payments/log": "Fixed, with a test for the race.",
     "vaults/payments/workers": "entries behind",
     "vaults/payments/leases": "answered by@cloud/codex-2",
@@ -20,6 +21,7 @@ PAGES = {
 }
 EMPTY_TABS = {
     "friction": "hive doctor",
+    "radar": "--radar on",
     "log": "hive send",
     "workers": "hive setup",
     "leases": "hive lease acquire",

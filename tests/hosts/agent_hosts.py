@@ -107,6 +107,9 @@ class ClaudeCode(Host):
     def shell(self, command):
         return "Bash", {"command": command}
 
+    def create(self, path, line):
+        return "Write", {"file_path": str(self.workstation.checkout / path), "content": f"{line}\n"}
+
     def subagent(self, task):
         return "Agent", {"description": "help", "prompt": task, "subagent_type": "general-purpose"}
 
@@ -163,6 +166,10 @@ trust_level = "trusted"
     def shell(self, command):
         return "exec", f"text(await tools.exec_command({json.dumps({'cmd': command})}))"
 
+    def create(self, path, line):
+        patch = f"*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch"
+        return "exec", f"text(await tools.apply_patch({json.dumps(patch)}))"
+
     def subagent(self, task):
         return "collaboration.spawn_agent", {"task_name": "help", "message": task}
 
@@ -170,7 +177,7 @@ trust_level = "trusted"
 class Copilot(Host):
     name = "copilot"
     program = _packaged("copilot", "bin/copilot")
-    interactive = ["--allow-tool", "shell"]
+    interactive = ["--allow-tool", "shell", "--allow-tool", "write"]
     headless = [*interactive, "-p"]
 
     def sign_in(self):
@@ -188,3 +195,6 @@ class Copilot(Host):
 
     def shell(self, command):
         return "bash", {"command": command, "description": "run"}
+
+    def create(self, path, line):
+        return "create", {"path": str(self.workstation.checkout / path), "file_text": f"{line}\n"}

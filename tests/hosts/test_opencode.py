@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from workstation import TIMEOUT_SECONDS, until
+from workstation import TIMEOUT_SECONDS, VAULT, until
 
 
 class OpenCode:
@@ -33,7 +33,7 @@ class OpenCode:
         return self.read()["output"]
 
     def event(self, kind, **properties):
-        self.call("event", {"event": {"type": kind, "properties": properties}})
+        assert self.call("event", {"event": {"type": kind, "properties": properties}}) is None
 
     def prompt(self, session):
         message = {"message": {"id": "m"}, "parts": [{"type": "text", "text": "work"}]}
@@ -75,6 +75,19 @@ def test_an_idle_session_is_prompted_and_its_commands_are_its_worker(opencode, d
     assert "the question" in desk.hive("inbox")
     opencode.process.stdin.close()
     assert opencode.process.wait() == 0, "the other session's waker does not hold it"
+
+
+def test_the_guard_stops_an_edit_by_throwing(opencode, desk, peer):
+    desk.hive("link", VAULT, "--guard", "deny")
+    assert peer.machine.lease("ann", "src")
+    until("the desk knows the lease", lambda: desk.overlap("src")["leases"])
+
+    def before_edit(path):
+        call = {"tool": "edit", "sessionID": "a", "callID": "c"}
+        return opencode.call("tool.execute.before", call, {"args": {"filePath": path}})
+
+    assert "src/a.rs is leased to @peer/ann" in before_edit("src/a.rs")["thrown"]
+    assert "thrown" not in before_edit("README.md")
 
 
 def test_nothing_fails_once_hive_is_gone(opencode, desk):

@@ -72,6 +72,9 @@ class Workstation:
     def json(self, *arguments):
         return json.loads(self.hive("--json", *arguments))
 
+    def overlap(self, *paths):
+        return json.loads(self.run("hive", "--json", "overlap", *paths, check=False).stdout)
+
     def write(self, path, content):
         (self.home / path).parent.mkdir(parents=True, exist_ok=True)
         (self.home / path).write_text(content if isinstance(content, str) else json.dumps(content, indent=2))

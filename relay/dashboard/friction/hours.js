@@ -8,7 +8,7 @@ const REPORT_DELAY = 10 * MINUTE;
 
 /**
  * Each hour up to now is `{start, counts, silent, unknown}`. It is unknown if the machines in `silent`
- * have not reported it, or if it came before any machine reported.
+ * have not reported it. The hours before the vault was first used are left out.
  */
 export function hoursOf(table, summary, machines) {
   const counts = new Map();
@@ -31,14 +31,14 @@ export function hoursOf(table, summary, machines) {
   const hours = [];
   for (let start = Date.parse(table.from); start < Math.min(Date.parse(table.to), now()); start += HOUR) {
     const end = start + HOUR;
+    if (end <= began) continue;
     const due = Math.min(end, now() - REPORT_DELAY);
     const silent = members.filter(({ joined, through }) => (through === undefined ? joined < end : through < due));
-    const unknown = end <= began || silent.length > 0;
     hours.push({
       start,
       counts: counts.get(start) ?? new Map(),
       silent: silent.map(({ machine }) => machine),
-      unknown,
+      unknown: silent.length > 0,
     });
   }
   return hours;
@@ -70,7 +70,7 @@ export function periodsOf(hours, size) {
 }
 
 export function whyUnknown({ silent }) {
-  return silent.length ? `no report from ${silent.join(", ")}` : "no machine had reported yet";
+  return `no report from ${silent.join(", ")}`;
 }
 
 export function describe(period) {

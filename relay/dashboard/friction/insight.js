@@ -52,9 +52,9 @@ export function headline(summary, hour) {
 }
 
 export function figures(summary) {
-  const { previous, change } = summary;
-  const tile = (label, read, digits, percent = null) => {
-    const [value, before] = [read(summary), read(previous)];
+  const { previous, change, score } = summary;
+  const both = (read) => [read(summary), read(previous)];
+  const tile = (label, [value, before], digits, percent = null) => {
     const text = (figure) => (figure === null ? "–" : number(figure, digits));
     const meter = (title, figure) => [
       el("span", title),
@@ -71,10 +71,10 @@ export function figures(summary) {
   };
   return el(
     "div.tiles",
-    tile("Signals per agent-hour", (window) => window.signals_per_agent_hour, 2, change.rate_percent),
-    tile("Signals", (window) => window.total, 0, change.total_percent),
-    tile("Agent-hours", (window) => window.agent_seconds / 3_600, 1),
-    tile("Empty waits", (window) => window.idling, 0),
+    tile("Signals per agent-hour, leases aside", [score.per_agent_hour, score.previous_per_agent_hour], 2, score.rate_percent),
+    tile("Signals", both((window) => window.total), 0, change.total_percent),
+    tile("Agent-hours", both((window) => window.agent_seconds / 3_600), 1),
+    tile("Empty waits", both((window) => window.idling), 0),
   );
 }
 
@@ -103,7 +103,24 @@ export function adviceCard({ advice }) {
       el("p.muted", meaning),
       el("p", what_helps),
     );
-  return advice.length > 0 && card({ title: "What usually helps" }, el("ul.advice", advice.map(item)));
+  return advice.length > 0 && card({ title: "What to try" }, el("ul.advice", advice.map(item)));
+}
+
+export function conflictCards({ conflicts }) {
+  const { predicted, cleared, merged } = conflicts;
+  if (!predicted) return null;
+  const outcomes = [
+    ["Cleared before a merge", cleared],
+    ["Reached a merge", merged],
+    ["Neither yet, or abandoned", predicted - cleared - merged],
+  ];
+  const pair = ({ workers: [one, other], conflicts }) => [[name(one), " and ", name(other)], conflicts];
+  return el(
+    "div.columns",
+    ranking("Hottest files in the vault", conflicts.hottest_files.map((file) => [el("code", file.path), file.conflicts])),
+    ranking("Workers that collide", conflicts.colliding_pairs.map(pair), "Each conflict was with the trunk."),
+    ranking("How predicted conflicts ended", outcomes.toSorted((a, b) => b[1] - a[1])),
+  );
 }
 
 export function rankings(summary) {

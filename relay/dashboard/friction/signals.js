@@ -11,6 +11,8 @@ const LABELS = new Map([
   ["reply_loop", "Reply loops"],
   ["run_revision", "Run revisions"],
   ["check_repeated", "Repeated checks"],
+  ["conflict_predicted", "Predicted conflicts"],
+  ["edit_under_lease", "Edits under a lease"],
 ]);
 
 /** The name that the relay's summary counts a signal under. */

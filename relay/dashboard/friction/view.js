@@ -10,7 +10,7 @@ import { barSize, stackedBars } from "./bars.js";
 import { drillDown } from "./drilldown.js";
 import { heatMap } from "./heatmap.js";
 import { hoursOf, periodOf } from "./hours.js";
-import { adviceCard, figures, headline, rankings, unusualCard } from "./insight.js";
+import { adviceCard, conflictCards, figures, headline, rankings, unusualCard } from "./insight.js";
 import { chosenHours, filters, toolbar, windowQuery } from "./window.js";
 
 export function frictionView({ root, vault, signal }) {
@@ -33,7 +33,7 @@ export function frictionView({ root, vault, signal }) {
     // Only the machines that the filter lets through can leave a gap.
     const machines = roster.machines.filter(({ machine }) => query.machine?.split(",").includes(machine) ?? true);
     const hours = hoursOf(table, summary, machines);
-    if (!hours.length) return empty("This window lies in the future", "Choose an earlier one above.");
+    if (!hours.length) return empty("The vault has no hours in this window", "Choose another one above.");
 
     const worstStart = Date.parse(summary.worst_hours[0]?.start);
     const chosen = chosenHours(hours) ?? hours.filter((hour) => hour.start === worstStart);
@@ -64,6 +64,7 @@ export function frictionView({ root, vault, signal }) {
           unusualCard(summary),
         ),
         adviceCard(summary),
+        conflictCards(summary),
         rankings(summary),
       ],
     ];

@@ -62,12 +62,12 @@ async function week(vault, signal) {
   ]);
   const [unusual] = summary.unusual_hours;
   const silent = roster.machines.filter(isSilent).length;
-  const rate = summary.signals_per_agent_hour;
+  const rate = summary.score.per_agent_hour;
   const figure = (value, label) => el("div", el("strong", value), muted(label));
   return [
     el(
       "div.figures",
-      figure(rate === null ? "–" : [number(rate, 2), trend(summary.change.rate_percent)], "signals per agent-hour"),
+      figure(rate === null ? "–" : [number(rate, 2), trend(summary.score.rate_percent)], "signals per agent-hour"),
       figure(number(roster.workers.filter((worker) => worker.live).length), "working"),
       figure(number(roster.machines.length), roster.machines.length === 1 ? "machine" : "machines"),
     ),

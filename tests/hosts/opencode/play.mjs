@@ -17,8 +17,7 @@ async function main() {
   const hooks = await start({ client, directory: process.cwd() });
   for await (const line of createInterface({ input: process.stdin })) {
     const { hook, input, output } = JSON.parse(line);
-    await hooks[hook](input, output);
-    print({ output });
+    print(await hooks[hook](input, output).then(() => ({ output }), (error) => ({ output: { thrown: error.message } })));
   }
 }
 

@@ -34,7 +34,7 @@ declare module "@opencode-ai/plugin" {
     event?: Hook<{ event: { type: string; properties: { info?: Session; sessionID: string } } }>;
     "chat.message"?: Hook<{ sessionID: string; agent?: string; model?: object }, { message: { id: string }; parts: Part[] }>;
     "tool.execute.before"?: Hook<Call, { args: unknown }>;
-    "tool.execute.after"?: Hook<Call, { output: string; content?: Part[] } | undefined>;
+    "tool.execute.after"?: Hook<Call & { args?: unknown }, { output: string; content?: Part[] } | undefined>;
     "shell.env"?: Hook<{ sessionID?: string }, { env: Record<string, string> }>;
   }>;
 }
