@@ -1,5 +1,11 @@
-//! This machine's two clocks.
+//! This machine's clocks.
 
+use std::time::Duration;
+
+use nix::sys::{
+    resource::{UsageWho, getrusage},
+    time::TimeValLike,
+};
 use rustix::time::{ClockId, clock_gettime};
 
 pub type Millis = i64;
@@ -20,6 +26,13 @@ pub fn uptime() -> Millis {
     #[cfg(not(target_os = "linux"))]
     let time = clock_gettime(ClockId::Monotonic);
     time.tv_sec * 1_000 + time.tv_nsec / 1_000_000
+}
+
+/// Used so far by this thread, and by the programs that this process has run.
+pub fn processor_time() -> Duration {
+    let own = Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+    let children = getrusage(UsageWho::RUSAGE_CHILDREN).map(|it| it.user_time() + it.system_time());
+    own + Duration::from_micros(children.map_or(0, |it| it.num_microseconds().unsigned_abs()))
 }
 
 /// Changes when the machine restarts. Outside Linux it may also change when the wall clock is set.

@@ -32,8 +32,7 @@ impl State {
             event.kind,
             EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(_))
         );
-        // Every `git status` makes that file.
-        for path in event.paths.iter().filter(|it| !it.ends_with("index.lock")) {
+        for path in event.paths.iter().filter(|it| !is_bookkeeping(it)) {
             let owners = path.parent().and_then(|folder| self.owners.get(folder));
             self.changed.extend(owners.into_iter().flatten().cloned());
             if is_loss {
@@ -113,6 +112,14 @@ impl WorktreeWatcher {
         }
         coverage
     }
+}
+
+/// Git writes these for commands that change no file and no branch, such as `git status`.
+fn is_bookkeeping(path: &Path) -> bool {
+    let is_named = ["index", "index.lock", "FETCH_HEAD"]
+        .iter()
+        .any(|name| path.ends_with(name));
+    is_named && path.iter().any(|part| part == ".git")
 }
 
 /// Returns the folders that no longer need a watch, or have lost theirs.

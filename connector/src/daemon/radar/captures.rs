@@ -15,7 +15,7 @@ use crate::{
     home::config::Link,
     platform::{
         checkout::Checkout,
-        clock::Millis,
+        clock::{Millis, processor_time},
         watch::{Coverage, WorktreeWatcher},
     },
     radar::{
@@ -128,12 +128,14 @@ impl<'a> Captures<'a> {
             schedule.postpone(started);
             return Ok(());
         }
+        let used = processor_time();
         let outcome = async {
             let (capture, has_changed) = Capture::refresh(self.workstation, link, checkout).await?;
             anyhow::Ok((has_changed, capture.folders(checkout).await?))
         };
         let outcome = outcome.await;
-        let took = started.elapsed();
+        // Another task's program may have ended meanwhile.
+        let cost = processor_time().saturating_sub(used).min(started.elapsed());
         let most = if worktree.has_worker {
             MOST_WATCHES
         } else {
@@ -143,7 +145,7 @@ impl<'a> Captures<'a> {
             self.watcher.watch(root, folders, most)
         });
         let captured = Captured {
-            took,
+            cost,
             has_changed: outcome.as_ref().is_ok_and(|(has_changed, _)| *has_changed),
             is_watched: coverage != Coverage::Partial,
             worktrees: count,

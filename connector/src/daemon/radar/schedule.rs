@@ -20,12 +20,13 @@ pub struct Schedule {
     rested_at: Instant,
     /// Until then, a file event alone starts no capture.
     muted_until: Instant,
-    /// When the time of the fruitless captures so far will have been made up for.
+    /// When the fruitless captures since the last change will have been made up for.
     repaid_at: Instant,
 }
 
 pub struct Captured {
-    pub took: Duration,
+    /// In processor time, so that a machine which is busy with a build does not hold captures back.
+    pub cost: Duration,
     pub has_changed: bool,
     pub is_watched: bool,
     /// How many worktrees share the time for backups.
@@ -69,14 +70,16 @@ impl Schedule {
         } else {
             FRUITLESS_SHARE
         };
-        self.backup_at = now + (capture.took * share * capture.worktrees).max(SHORTEST_BACKUP);
+        self.backup_at = now + (capture.cost * share * capture.worktrees).max(SHORTEST_BACKUP);
         self.wanted_at = None;
-        self.rested_at = now + capture.took;
-        if !capture.has_changed {
-            self.repaid_at = self.repaid_at.max(now) + capture.took * FRUITLESS_SHARE;
-            let debt = self.repaid_at - now;
-            self.muted_until = now + debt.saturating_sub(FRUITLESS_BURST * FRUITLESS_SHARE);
-        }
+        self.rested_at = now + capture.cost;
+        self.repaid_at = if capture.has_changed {
+            now
+        } else {
+            self.repaid_at.max(now) + capture.cost * FRUITLESS_SHARE
+        };
+        let debt = self.repaid_at - now;
+        self.muted_until = now + debt.saturating_sub(FRUITLESS_BURST * FRUITLESS_SHARE);
     }
 
     fn want(&mut self, at: Instant) {
@@ -89,7 +92,7 @@ mod tests {
     use super::*;
 
     const FRUITLESS: Captured = Captured {
-        took: Duration::from_millis(200),
+        cost: Duration::from_millis(200),
         has_changed: false,
         is_watched: true,
         worktrees: 1,
@@ -103,14 +106,14 @@ mod tests {
         let mut now = start;
         let mut busy = Duration::ZERO;
         while now < start + day {
-            now = schedule.due_at() + FRUITLESS.took;
-            busy += FRUITLESS.took;
+            now = schedule.due_at() + FRUITLESS.cost;
+            busy += FRUITLESS.cost;
             schedule.note_capture(now, &FRUITLESS);
             schedule.note_file_event(now);
         }
         assert!(busy < day / 150, "{busy:?}");
         assert!(schedule.due_at() > now + Duration::from_secs(10));
         schedule.note_agent(now);
-        assert_eq!(schedule.due_at(), now + FRUITLESS.took);
+        assert_eq!(schedule.due_at(), now + FRUITLESS.cost);
     }
 }
