@@ -19,7 +19,7 @@ use crate::{
 const REDUCED_BYTES: usize = 64;
 
 /// A repository-relative path, or a name such as `deploy:staging`. `.` is the whole repository.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(try_from = "String")]
 pub struct Resource(String);
 

@@ -165,6 +165,14 @@ pub struct BaseDiff {
     pub hunks: Vec<Hunk>,
 }
 
+/// What a worktree has changed since a commit that another one has too, in the files that both have
+/// changed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct SinceCommit {
+    pub commit: Fingerprint,
+    pub files: Vec<FileChange>,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct OtherWorktree {
     pub id: Uuid,
@@ -198,6 +206,11 @@ pub struct ChangeSummary {
     #[serde(default)]
     pub base_diffs: Vec<BaseDiff>,
     #[serde(default)]
+    pub since_commits: Vec<SinceCommit>,
+    /// The worktrees whose changes are all in its base already, as after a squash merge.
+    #[serde(default)]
+    pub merged: Vec<Uuid>,
+    #[serde(default)]
     pub conflicts: Vec<PredictedConflict>,
 }
 
@@ -228,7 +241,12 @@ impl ChangeSummary {
             limits::COMMITS_PER_SUMMARY,
             limits::CONFLICTS_PER_SUMMARY
         );
-        let in_files = summary.files.iter().flat_map(|file| &file.hunks);
+        let since = summary.since_commits.iter().flat_map(|since| &since.files);
+        let in_files = summary
+            .files
+            .iter()
+            .chain(since)
+            .flat_map(|file| &file.hunks);
         let mut lists = in_files.chain(summary.base_diffs.iter().map(|diff| &diff.hunks));
         require!(
             lists.all(|hunks| hunks.is_sorted_by(|one, next| one.end() < next.start)),

@@ -9,10 +9,12 @@ use hive_protocol::{
     worktree::{BaseDiff, FileChange, Fingerprint, Hunk},
 };
 
-use super::{key::RepositoryKey, lines, pairs::Pair, repository::Repository};
-
-/// So that the paths fit on a command line.
-const MOST_PATHS: usize = 1_000;
+use super::{
+    key::RepositoryKey,
+    lines,
+    pairs::Pair,
+    repository::{MOST_PATHS, Repository},
+};
 
 /// A file's blob in the older base and in the newer.
 type Blobs = (Option<Fingerprint>, Option<Fingerprint>);
@@ -28,7 +30,7 @@ pub struct BaseDiffs {
 #[derive(Clone, Copy)]
 pub struct Between<'a> {
     pub diff: &'a BaseDiff,
-    is_mine_newer: bool,
+    pub is_mine_newer: bool,
 }
 
 impl BaseDiffs {
@@ -103,15 +105,14 @@ impl Between<'_> {
         }
     }
 
-    /// Whether the newer base already holds the older side's change, as after a squash merge.
-    pub fn is_merged(self, pair: &Pair) -> bool {
-        let older: &FileChange = if self.is_mine_newer {
+    /// Whether the older side's change to the file is in the newer base already.
+    pub fn holds_older_change(self, pair: &Pair) -> bool {
+        let older = if self.is_mine_newer {
             pair.theirs
         } else {
             pair.mine
         };
-        let is_in_trunk = |hunk| lines::touching(&self.diff.hunks, hunk).any(|it| it == hunk);
-        older.hunks.iter().flatten().all(is_in_trunk)
+        lines::are_among(older.hunks.as_deref(), &self.diff.hunks)
     }
 }
 

@@ -5,19 +5,22 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use hive_protocol::{
     limits,
     names::is_plain,
     run::CommitId,
     terminal::pluralize,
-    worktree::{ChangeSummary, FileChange},
+    worktree::{ChangeSummary, FileChange, FileStatus},
 };
 use serde::{Deserialize, Serialize};
 
 use super::{
+    NotReady,
     key::RepositoryKey,
-    repository::{Repository, Trunk},
+    patch,
+    repository::{MOST_PATHS, Repository},
+    trunk,
     untracked::changes_with_untracked,
 };
 use crate::{
@@ -29,16 +32,19 @@ use crate::{
 };
 
 /// While git keeps one of these, the files on disk are partly another branch's.
-const OPERATIONS: [(&str, &str); 3] = [
+const OPERATIONS: [(&str, &str); 6] = [
     ("rebase-merge", "a rebase"),
     ("rebase-apply", "a rebase"),
     ("MERGE_HEAD", "a merge"),
+    ("CHERRY_PICK_HEAD", "a cherry-pick"),
+    ("REVERT_HEAD", "a revert"),
+    ("BISECT_LOG", "a bisection"),
 ];
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Capture {
     pub key: RepositoryKey,
-    /// With no workers, base diffs or conflicts yet.
+    /// Without the workers, and what comparing it with others adds.
     pub summary: ChangeSummary,
     pub trunk_name: String,
     trunk_tip: CommitId,
@@ -47,11 +53,6 @@ pub struct Capture {
     /// Why the answer is weaker than it could be.
     pub notes: Vec<String>,
 }
-
-/// The worktree cannot be captured as it stands, which is no fault.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct NotReady(String);
 
 impl Capture {
     pub fn load(db: &Db, vault: &VaultId, root: &Path) -> Result<Option<Self>> {
@@ -83,7 +84,7 @@ impl Capture {
         require_no_operation(checkout)?;
         let repository = Repository::at(&checkout.root);
         let mut notes = Vec::new();
-        let (trunk, base) = trunk_and_base(&repository, &mut notes).await?;
+        let (trunk, base) = trunk::with_base(&repository, &mut notes).await?;
         let is_shallow = git_dir.join("shallow").exists();
         if is_shallow {
             notes.push("This clone is shallow, so a change that both sides made can look like a conflict; `git fetch --unshallow` mends that.".into());
@@ -94,18 +95,25 @@ impl Capture {
             Some(previous) => previous.key,
             None => repository.key(&base).await?,
         };
-        let trunk_files = match previous.filter(|it| it.trunk_tip == trunk.tip) {
+        let trunk_changes = async |paths: &[&str]| {
+            repository
+                .changes_between(base.as_str(), trunk.tip.as_str(), paths, &key)
+                .await
+        };
+        let mut trunk_files = match previous.filter(|it| it.trunk_tip == trunk.tip) {
             Some(previous) => previous.trunk_files.clone(),
             None if trunk.tip == base => Vec::new(),
-            None => {
-                let diffs = repository
-                    .changes_between(base.as_str(), trunk.tip.as_str(), &[], &key)
-                    .await?;
-                diffs.into_iter().map(|diff| diff.change).collect()
-            }
+            None => patch::changes(trunk_changes(&[]).await?),
         };
         let mut files =
             changes_with_untracked(&repository, checkout, &base, &key, &mut notes).await?;
+        // If the trunk's whole diff was too much, its part in these files may not be.
+        let unread = unread_among(&trunk_files, &files);
+        if !unread.is_empty() {
+            let read = patch::changes(trunk_changes(&unread).await?);
+            trunk_files.retain(|file| !unread.contains(&file.path.as_str()));
+            trunk_files.extend(read);
+        }
         let commits = repository.commits_since(&base).await?;
         require_no_operation(checkout)?;
         withhold_credentials(&mut files, &mut notes);
@@ -121,6 +129,8 @@ impl Capture {
             worker: None,
             files,
             base_diffs: Vec::new(),
+            since_commits: Vec::new(),
+            merged: Vec::new(),
             conflicts: Vec::new(),
         };
         Ok(Self {
@@ -162,6 +172,19 @@ impl Capture {
     }
 }
 
+/// The paths of `own` in which the trunk's lines are not known.
+fn unread_among<'a>(trunk: &[FileChange], own: &'a [FileChange]) -> Vec<&'a str> {
+    let unread = trunk
+        .iter()
+        .filter(|it| it.hunks.is_none() && it.status == FileStatus::Modified);
+    let unread: BTreeSet<_> = unread.map(|file| &file.path).collect();
+    let paths = own
+        .iter()
+        .map(FileChange::old_path)
+        .filter(|path| unread.contains(path));
+    paths.map(|path| path.as_str()).take(MOST_PATHS).collect()
+}
+
 fn require_no_operation(checkout: &Checkout) -> Result<()> {
     match OPERATIONS
         .iter()
@@ -170,46 +193,6 @@ fn require_no_operation(checkout: &Checkout) -> Result<()> {
         Some((_, operation)) => bail!(NotReady(format!("{operation} is in progress"))),
         None => Ok(()),
     }
-}
-
-async fn trunk_and_base(
-    repository: &Repository,
-    notes: &mut Vec<String>,
-) -> Result<(Trunk, CommitId)> {
-    let trunk = repository.trunk().await;
-    if let Ok(Some(trunk)) = &trunk
-        && let Some(base) = repository.merge_base("HEAD", trunk.tip.as_str()).await
-    {
-        if trunk.name.starts_with("refs/heads/") {
-            notes.push(format!(
-                "No remote has a main branch, so changes count from the local {}; `git remote \
-                 set-head REMOTE BRANCH` names one.",
-                trunk.name.trim_start_matches("refs/heads/")
-            ));
-        }
-        return Ok((trunk.clone(), base));
-    }
-    let head = repository
-        .git
-        .attempt(&["rev-parse", "--verify", "--quiet", "HEAD"], &[])
-        .await?;
-    if !head.succeeded() && head.stderr.is_empty() {
-        bail!(NotReady("this branch has no commit yet".into()));
-    }
-    trunk.context("cannot find the trunk")?;
-    notes.push(
-        "No commit is shared with a trunk, so only uncommitted changes count; `git remote \
-         set-head REMOTE BRANCH` names the trunk."
-            .into(),
-    );
-    let tip: CommitId = String::from_utf8_lossy(&head.stdout).trim().parse()?;
-    Ok((
-        Trunk {
-            name: "refs/heads/HEAD".into(),
-            tip: tip.clone(),
-        },
-        tip,
-    ))
 }
 
 fn withhold_credentials(files: &mut Vec<FileChange>, notes: &mut Vec<String>) {

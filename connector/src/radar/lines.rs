@@ -55,6 +55,12 @@ pub fn touching<'a>(hunks: &'a [Hunk], hunk: &'a Hunk) -> impl Iterator<Item = &
     hunks[before..].iter().take_while(|it| it.touches(hunk))
 }
 
+/// False if there are no `hunks`, or they are not known.
+pub fn are_among(hunks: Option<&[Hunk]>, others: &[Hunk]) -> bool {
+    let is_among = |hunk| touching(others, hunk).any(|other| other == hunk);
+    hunks.is_some_and(|hunks| !hunks.is_empty() && hunks.iter().all(is_among))
+}
+
 /// The first and last line of each of `hunks`, counted from 1, in the file as `own` leaves it.
 pub fn numbers(hunks: &[Hunk], own: &[Hunk]) -> Vec<[u32; 2]> {
     let range = |hunk: Hunk| {

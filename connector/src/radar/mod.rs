@@ -4,16 +4,23 @@
 mod base_diffs;
 pub mod capture;
 mod compare;
+pub mod diff_cache;
 pub mod key;
 pub mod lines;
 pub mod overlap;
 mod pairs;
 pub mod patch;
-pub mod repository;
+mod repository;
 pub mod review;
 mod rule;
 pub mod sharing;
 mod summary;
+mod trunk;
 mod untracked;
 pub mod warning;
 pub mod worktrees;
+
+/// The worktree cannot be captured as it stands, which is no fault.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NotReady(String);

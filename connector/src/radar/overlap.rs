@@ -14,7 +14,9 @@ use hive_protocol::{
 use serde::Serialize;
 
 use super::{
-    capture::{Capture, NotReady},
+    NotReady,
+    capture::Capture,
+    diff_cache::DiffCache,
     lines,
     review::{Overlap, Review, SETTLING, Verdict, name_of},
     sharing,
@@ -96,7 +98,12 @@ impl Report {
         });
         let own = Own::unshared(checkout, capture, session.author().machine);
         let nobody = Worktrees::default();
-        self.take_in(Review::of(&own, &nobody).await, &own, &nobody, paths);
+        self.take_in(
+            Review::of(&own, &nobody, &mut DiffCache::default()).await,
+            &own,
+            &nobody,
+            paths,
+        );
         Ok(())
     }
 
@@ -118,6 +125,7 @@ impl Report {
             .err()
             .map(anyhow::Error::downcast::<NotReady>)
             .transpose()?;
+        let mut cache = DiffCache::default();
         let deadline = workstation.store.clock.now() + SETTLING;
         loop {
             let all = workstation
@@ -128,8 +136,8 @@ impl Report {
                     .context("the capture was not kept; run this again")?
                     .into());
             };
-            let review = Review::of(own, &all).await;
-            let is_whole = review.save(&workstation.store, own)?;
+            let review = Review::of(own, &all, &mut cache).await;
+            let is_whole = review.save(&workstation.store, own)?.is_whole;
             if exchange.is_ok() {
                 exchange = sharing::publish(workstation, vault, routes).await;
             }
@@ -174,21 +182,13 @@ impl Report {
                 .retain(|it| is_wanted(&it.path) || is_wanted(&it.origin.0));
         }
         self.notes.extend(own.capture.notes.clone());
-        let unread = own
-            .capture
-            .summary
-            .files
-            .iter()
-            .filter(|it| it.hunks.is_none())
-            .count() as u64;
-        if unread > 0 {
-            let files = pluralize(unread, "file is", "files are");
-            self.notes.push(format!(
-                "The changes are large, so {files} compared by path alone."
-            ));
+        let by_path = self.overlaps.iter().filter(|it| it.is_by_path).count() as u64;
+        if by_path > 0 {
+            let overlaps = pluralize(by_path, "overlap is", "overlaps are");
+            self.notes.push(format!("{overlaps} known by path alone, because a change is too large or a partial clone lacks its content."));
         }
         if self.overlaps.iter().any(|it| it.is_guess) {
-            self.notes.push("Some verdicts are guesses, because the other side started from a commit that is not here; `git fetch` mends that.".into());
+            self.notes.push("Some verdicts are guesses, because the other machine has not said how its starting point differs; `git fetch` may mend that.".into());
         }
         let unreadable = all.unreadable.iter();
         self.notes.extend(unreadable.map(|machine| {
@@ -252,6 +252,7 @@ fn changed_only_by_others(own: &Own, all: &Worktrees) -> Vec<Overlap> {
             lines: lines::numbers(file.hunks.as_deref().unwrap_or_default(), &[]),
             origin: (file.path.clone(), file.base),
             is_guess: false,
+            is_by_path: false,
         })
     };
     let in_trunk = own

@@ -47,6 +47,10 @@ impl FileDiff {
     }
 }
 
+pub fn changes(diffs: Vec<FileDiff>) -> Vec<FileChange> {
+    diffs.into_iter().map(|diff| diff.change).collect()
+}
+
 /// Reads a patch that was made with `--no-prefix`. A file whose path is too long is left out.
 pub fn parse(patch: &[u8], key: &RepositoryKey) -> Vec<FileDiff> {
     let lines: Vec<&[u8]> = patch.split(|byte| *byte == b'\n').collect();

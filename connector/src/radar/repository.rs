@@ -1,4 +1,4 @@
-//! What the radar asks git about a worktree. None of it writes to the repository.
+//! What the radar asks git about a worktree.
 
 use std::path::Path;
 
@@ -24,19 +24,12 @@ const AS_IN_A_MERGE: [&str; 9] = [
     "--no-prefix",
 ];
 const NAMES_ONLY: [&str; 4] = ["-r", "--name-status", "--no-renames", "-z"];
-/// In the order in which they are preferred.
-const TRUNK_NAMES: [&str; 5] = ["HEAD", "main", "master", "trunk", "develop"];
+/// As many as are sure to fit on a command line.
+pub const MOST_PATHS: usize = 1_000;
 
 #[derive(Clone)]
 pub struct Repository {
     pub git: Git,
-}
-
-#[derive(Clone)]
-pub struct Trunk {
-    /// Such as `refs/remotes/origin/main`.
-    pub name: String,
-    pub tip: CommitId,
 }
 
 impl Repository {
@@ -44,62 +37,6 @@ impl Repository {
         Self {
             git: Git::in_background(root),
         }
-    }
-
-    /// A remote's main branch, else a local one. Of several remotes, the one that lacks the fewest
-    /// of this worktree's commits counts, so a stale fork does not.
-    pub async fn trunk(&self) -> Result<Option<Trunk>> {
-        let patterns = TRUNK_NAMES.map(|name| format!("refs/remotes/*/{name}"));
-        let mut on_remotes = self.branches(&patterns).await?;
-        let folder = |trunk: &Trunk| trunk.name.rsplit_once('/').map(|it| it.0.to_owned());
-        on_remotes.sort_by_key(|trunk| (!trunk.name.contains("/origin/"), folder(trunk)));
-        on_remotes.dedup_by_key(|trunk| folder(trunk));
-        if on_remotes.is_empty() {
-            let local = TRUNK_NAMES.map(|name| format!("refs/heads/{name}"));
-            return Ok(self.branches(&local).await?.into_iter().next());
-        }
-        if on_remotes.len() == 1 {
-            return Ok(on_remotes.pop());
-        }
-        let mut ranked = Vec::new();
-        for trunk in on_remotes {
-            let range = format!("{}..HEAD", trunk.tip);
-            let ahead: u64 = self
-                .git
-                .text(&["rev-list", "--count", &range])
-                .await?
-                .parse()?;
-            ranked.push((ahead, trunk));
-        }
-        Ok(ranked
-            .into_iter()
-            .min_by_key(|(ahead, _)| *ahead)
-            .map(|(_, trunk)| trunk))
-    }
-
-    /// In the order of [`TRUNK_NAMES`].
-    async fn branches(&self, patterns: &[String]) -> Result<Vec<Trunk>> {
-        let mut arguments = vec!["for-each-ref", "--format=%(objectname) %(refname)"];
-        arguments.extend(patterns.iter().map(String::as_str));
-        let listing = self.git.text(&arguments).await?;
-        let mut ranked: Vec<(usize, Trunk)> = listing
-            .lines()
-            .filter_map(|line| {
-                let (tip, name) = line.split_once(' ')?;
-                let rank = TRUNK_NAMES
-                    .iter()
-                    .position(|it| name.rsplit('/').next() == Some(it))?;
-                Some((
-                    rank,
-                    Trunk {
-                        name: name.into(),
-                        tip: tip.parse().ok()?,
-                    },
-                ))
-            })
-            .collect();
-        ranked.sort_by_key(|(rank, _)| *rank);
-        Ok(ranked.into_iter().map(|(_, trunk)| trunk).collect())
     }
 
     /// `None` if the repository lacks one of them, or they have no commit in common.

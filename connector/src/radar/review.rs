@@ -10,9 +10,10 @@ use serde::{Serialize, Serializer};
 
 pub use super::rule::Verdict;
 use super::{
-    base_diffs::BaseDiffs,
-    compare::{Comparer, Finding},
-    lines, summary,
+    compare::{Comparer, Evidence, Finding},
+    diff_cache::DiffCache,
+    pairs::Pair,
+    summary,
     worktrees::{Own, Worktrees},
 };
 use crate::{
@@ -20,7 +21,7 @@ use crate::{
     store::{Store, worktrees},
 };
 
-/// How long the machine with the newer base is given to say how the bases differ.
+/// How long the other machine is given to share what turns a guess into a verdict.
 pub const SETTLING: Millis = 2_000;
 
 const LOCK_FILES: [&str; 4] = [
@@ -51,9 +52,12 @@ pub struct Overlap {
     /// The file's path and blob in the base.
     #[serde(skip)]
     pub origin: (Resource, Option<Fingerprint>),
-    /// The bases hold different versions of the file, and it is not known how they differ.
+    /// The verdict needs something that the other machine has yet to share.
     #[serde(skip)]
     pub is_guess: bool,
+    /// One side's lines are not known.
+    #[serde(skip)]
+    pub is_by_path: bool,
 }
 
 fn as_address<S: Serializer>(with: &Option<OtherWorktree>, out: S) -> Result<S::Ok, S::Error> {
@@ -68,19 +72,21 @@ impl Overlap {
     fn of(
         Finding {
             pair,
-            judgement,
+            verdict,
+            lines,
             is_guess,
         }: Finding,
         with: Option<OtherWorktree>,
     ) -> Self {
-        let mine = pair.mine;
+        let Pair { mine, theirs } = pair;
         Self {
             path: mine.path.clone(),
-            verdict: judgement.verdict,
+            verdict,
             with,
-            lines: lines::numbers(&judgement.hunks, mine.hunks.as_deref().unwrap_or_default()),
+            lines,
             origin: (mine.old_path().clone(), mine.base),
             is_guess,
+            is_by_path: mine.hunks.is_none() || theirs.hunks.is_none(),
         }
     }
 
@@ -116,13 +122,18 @@ pub struct Review {
     pub warnings: Vec<Overlap>,
     /// A guess may yet be corrected, so the review should be repeated.
     pub is_unsettled: bool,
-    base_diffs: BaseDiffs,
+    evidence: Evidence,
+}
+
+pub struct Saved {
+    pub is_new: bool,
+    /// It did not have to be cut down to fit.
+    pub is_whole: bool,
 }
 
 impl Review {
-    pub async fn of(own: &Own, all: &Worktrees) -> Self {
-        let known = BaseDiffs::of(&own.peer.summary.base_diffs);
-        let mut comparer = Comparer::new(&own.row.root, &own.capture, known);
+    pub async fn of(own: &Own, all: &Worktrees, cache: &mut DiffCache) -> Self {
+        let mut comparer = Comparer::new(own, cache);
         let with_trunk = comparer
             .with_trunk()
             .into_iter()
@@ -136,7 +147,7 @@ impl Review {
         let mut is_unsettled = false;
         for peer in all.peers_of(own) {
             let is_fresh = all.now - peer.changed_at.max(own.peer.changed_at) < SETTLING;
-            for finding in comparer.with_worktree(&peer.summary).await {
+            for finding in comparer.with_worktree(peer).await {
                 let with = peer.contact(finding.pair.theirs);
                 let overlap = Overlap::of(finding, Some(with));
                 let is_open = overlap.is_guess && is_fresh;
@@ -157,25 +168,27 @@ impl Review {
             overlaps,
             warnings,
             is_unsettled,
-            base_diffs: comparer.used,
+            evidence: comparer.evidence,
         }
     }
 
-    /// Saves the summary that is to be shared. Returns false if it had to be cut down to fit.
-    pub fn save(&self, store: &Store, own: &Own) -> Result<bool> {
+    /// Saves the summary that is to be shared.
+    pub fn save(&self, store: &Store, own: &Own) -> Result<Saved> {
         let conflicts = self.warnings.iter().map(|it| PredictedConflict {
             path: it.origin.0.clone(),
             with: it.with.clone(),
         });
         let mut summary = ChangeSummary {
-            base_diffs: self.base_diffs.all().into(),
+            base_diffs: self.evidence.base_diffs.all().into(),
+            since_commits: self.evidence.since_commits.clone(),
+            merged: self.evidence.merged.clone(),
             conflicts: conflicts.collect(),
             ..own.peer.summary.clone()
         };
         let with_others = self.overlaps.iter().filter(|it| it.with.is_some());
         let is_whole = summary::fit(&mut summary, &with_others.map(|it| &it.path).collect());
         let json = serde_json::to_string(&summary)?;
-        store.write_lazily(|db| worktrees::save_summary(db, &own.row, &json))?;
-        Ok(is_whole)
+        let is_new = store.write_lazily(|db| worktrees::save_summary(db, &own.row, &json))?;
+        Ok(Saved { is_new, is_whole })
     }
 }

@@ -49,7 +49,11 @@ pub fn judge(mine: &FileChange, theirs: &FileChange, their_hunks: &[Hunk]) -> Ju
         .filter(|file| file.status == FileStatus::Deleted)
         .count();
     if deletions > 0 {
-        return Judgement::of_whole_file(deletions == 1);
+        // In a list of names alone, a rename looks like a deletion.
+        let is_sure = both
+            .iter()
+            .any(|file| file.status == FileStatus::Deleted && file.hunks.is_some());
+        return Judgement::of_whole_file(deletions == 1 && is_sure);
     }
     if mine.path != theirs.path && both.iter().all(|file| file.renamed_from.is_some()) {
         return Judgement::of_whole_file(true);

@@ -31,6 +31,7 @@ pub fn fit(summary: &mut ChangeSummary, contested: &BTreeSet<&Resource>) -> bool
     );
     drop_lines(&mut uncontested, &mut excess);
     drop_items(&mut uncontested, &mut excess);
+    drop_items(&mut summary.since_commits, &mut excess);
     drop_items(&mut summary.base_diffs, &mut excess);
     drop_lines(&mut summary.files, &mut excess);
     drop_items(&mut summary.files, &mut excess);

@@ -53,6 +53,7 @@ pub async fn changes_with_untracked(
         copy_index(checkout, &index)?;
         repository.git = repository.git.with_index(&index);
         // Any id will do, since git reads a file whose times the index does not have.
+
         let entries = read
             .iter()
             .map(|path| [b"100644 ", base.as_str().as_bytes(), b"\t", path, b"\0"].concat());

@@ -52,7 +52,7 @@ impl Peer {
 pub struct Own {
     pub row: WorktreeRow,
     pub capture: Capture,
-    /// With the base diffs and conflicts of its last review.
+    /// With what its last review added.
     pub peer: Peer,
     /// The live workers that are in it.
     workers: Vec<Worker>,
@@ -117,6 +117,7 @@ impl Own {
                 root,
                 id,
                 changed_at: 0,
+                active_at: 0,
             },
             peer: Peer {
                 id,
@@ -160,8 +161,20 @@ impl Worktrees {
             let reviewed = worktrees::summary(db, vault, &row.root)?;
             let mut own = Own::new(db, row, capture, machine, &live)?;
             if let Some(reviewed) = reviewed.and_then(|json| ChangeSummary::parse(&json).ok()) {
-                own.peer.summary.base_diffs = reviewed.base_diffs;
-                own.peer.summary.conflicts = reviewed.conflicts;
+                let ChangeSummary {
+                    base_diffs,
+                    since_commits,
+                    merged,
+                    conflicts,
+                    ..
+                } = reviewed;
+                own.peer.summary = ChangeSummary {
+                    base_diffs,
+                    since_commits,
+                    merged,
+                    conflicts,
+                    ..own.peer.summary
+                };
             }
             all.own.push(own);
         }
@@ -205,7 +218,7 @@ pub fn live_workers(db: &Db, vault: &VaultId) -> Result<Vec<Worker>> {
 
 /// A worktree that nobody has changed for longer is taken to be abandoned.
 pub fn is_recent(row: &WorktreeRow, now: Millis) -> bool {
-    now - row.changed_at < limits::SUMMARY_KEPT_DAYS * DAY
+    now - row.active_at < limits::SUMMARY_KEPT_DAYS * DAY
 }
 
 pub fn links_with_radar(workstation: &Workstation) -> impl Iterator<Item = &Link> {

@@ -9,6 +9,8 @@ create table worktrees (
     -- When the latest capture began, and the first that gave this result.
     captured_at integer not null,
     changed_at integer not null,
+    -- When its own changes last differed, as opposed to the trunk's.
+    active_at integer not null,
     -- What is to be shared. It is null until the first capture has been compared.
     summary text,
     primary key (vault, root)

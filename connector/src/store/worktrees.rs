@@ -14,17 +14,23 @@ pub struct WorktreeRow {
     pub link: PathBuf,
     pub id: Uuid,
     pub changed_at: Millis,
+    /// Unlike `changed_at`, a fetch of the trunk does not move it.
+    pub active_at: Millis,
 }
 
 /// The most recently changed come first.
 pub fn all(db: &Db, vault: &VaultId) -> Result<Vec<WorktreeRow>> {
-    let sql = "select root, link, id, changed_at from worktrees where vault = ? order by 4 desc";
+    let sql = "select root, link, id, changed_at, active_at
+        from worktrees
+        where vault = ?
+        order by active_at desc";
     db.all(sql, [vault.as_str()], |row| {
         Ok(WorktreeRow {
             root: required(row, 0)?,
             link: required(row, 1)?,
             id: Uuid::from_bytes(row.get(2)?),
             changed_at: row.get(3)?,
+            active_at: row.get(4)?,
         })
     })
 }
@@ -49,10 +55,11 @@ pub fn save_capture(
 ) -> Result<()> {
     db.wake_connector();
     db.run(
-        "insert into worktrees values (?1, ?2, ?3, ?4, ?5, ?6, ?6, null)
+        "insert into worktrees values (?1, ?2, ?3, ?4, ?5, ?6, ?6, ?6, null)
          on conflict
          do update set link = ?3, capture = ?5, captured_at = ?6,
-             changed_at = iif(capture = ?5, changed_at, ?6)
+             changed_at = iif(capture = ?5, changed_at, ?6),
+             active_at = iif(capture -> 'summary' = ?5 -> 'summary', active_at, ?6)
          where captured_at < ?6",
         (
             link.vault.as_str(),
@@ -66,14 +73,15 @@ pub fn save_capture(
     .map(drop)
 }
 
-/// It does nothing if the worktree has changed since its row was read.
-pub fn save_summary(db: &Db, worktree: &WorktreeRow, summary: &str) -> Result<()> {
+/// Returns false if it is the same as before, or the worktree has changed since its row was read.
+pub fn save_summary(db: &Db, worktree: &WorktreeRow, summary: &str) -> Result<bool> {
     let sql = "update worktrees set summary = ?1
         where id = ?2 and changed_at = ?3 and summary is not ?1";
-    if db.run(sql, (summary, worktree.id.as_bytes(), worktree.changed_at))? > 0 {
+    let is_new = db.run(sql, (summary, worktree.id.as_bytes(), worktree.changed_at))? > 0;
+    if is_new {
         db.wake_connector();
     }
-    Ok(())
+    Ok(is_new)
 }
 
 pub fn remove(db: &Db, worktree: &WorktreeRow) -> Result<()> {

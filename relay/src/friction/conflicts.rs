@@ -59,11 +59,12 @@ pub async fn record(
 
 /// The side that ends a conflict reports it first, since the other learns of it from that report.
 fn outcome(before: &ChangeSummary, after: &ChangeSummary) -> Option<&'static str> {
-    if before.base != after.base {
-        Some("merged")
+    let outcome = if before.base == after.base {
+        "cleared"
     } else {
-        (before.branch == after.branch).then_some("cleared")
-    }
+        "merged"
+    };
+    (before.branch == after.branch).then_some(outcome)
 }
 
 async fn end(

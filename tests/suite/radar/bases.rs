@@ -100,22 +100,65 @@ fn a_pushed_branch_still_conflicts_and_a_squashed_one_no_longer_does() {
     git(&laptop.checkout, &["push", "--quiet"]);
     replace_line(&laptop.checkout, "a.txt", 100, "built on it");
     assert_eq!(team.overlaps(), ["same_file a.txt @desk/bob [[10,10]]"]);
+    assert_eq!(
+        desk.hive(&["overlap", "--as", "bob"]).code,
+        Some(0),
+        "it has not fetched, but is told"
+    );
+
+    // A branch that goes on will be merged again, from its old base.
+    replace_line(&desk.checkout, "b.txt", 1, "more");
+    assert_eq!(team.overlaps(), ["conflict a.txt @desk/bob [[10,10]]"]);
+    std::fs::remove_file(desk.checkout.join("a.txt")).unwrap();
+    assert_eq!(team.overlaps(), ["conflict a.txt @desk/bob []"]);
 }
 
 #[test]
-fn a_branch_that_builds_on_another_conflicts_only_in_what_they_do_not_share() {
+fn of_several_remotes_neither_a_stale_fork_nor_one_for_deploying_is_the_trunk() {
+    let team = Team::start();
+    let Team {
+        laptop,
+        desk,
+        project,
+        ..
+    } = &team;
+    for machine in [laptop, desk] {
+        replace_line(&machine.checkout, "a.txt", 10, &machine.name);
+    }
+    push(desk);
+    commit_all(&laptop.checkout);
+    git(
+        &laptop.checkout,
+        &["update-ref", "refs/remotes/deploy/main", "HEAD"],
+    );
+    git(
+        &laptop.checkout,
+        &[
+            "remote",
+            "add",
+            "--fetch",
+            "upstream",
+            project.origin.to_str().unwrap(),
+        ],
+    );
+    assert_eq!(team.overlaps(), ["conflict a.txt trunk [[10,10]]"]);
+}
+
+#[test]
+fn two_on_one_branch_conflict_only_in_what_each_has_done_since_their_last_common_commit() {
     let team = Team::start();
     let Team { laptop, desk, .. } = &team;
-    replace_line(&desk.checkout, "a.txt", 10, "line 100");
+    write_file(&desk.checkout, "new.txt", numbered_lines(40));
     commit_all(&desk.checkout);
     git(
         &laptop.checkout,
         &["pull", "--quiet", desk.checkout.to_str().unwrap()],
     );
-    replace_line(&laptop.checkout, "a.txt", 100, "built on it");
-    assert!(team.overlaps()[0].starts_with("same_file a.txt"));
-    for machine in [laptop, desk] {
-        replace_line(&machine.checkout, "a.txt", 30, &machine.name);
-    }
-    assert_eq!(team.overlaps(), ["conflict a.txt @desk/bob [[30,30]]"]);
+    replace_line(&laptop.checkout, "new.txt", 10, "mine");
+    assert!(team.overlaps()[0].starts_with("same_file new.txt"));
+    replace_line(&desk.checkout, "new.txt", 30, "theirs");
+    assert_eq!(team.overlaps(), ["same_file new.txt @desk/bob [[30,30]]"]);
+    replace_line(&desk.checkout, "new.txt", 11, "theirs");
+    assert_eq!(team.overlaps(), ["conflict new.txt @desk/bob [[10,10]]"]);
+    assert!(desk.receive("bob", 1)[0].contains("new.txt, line 11, with @laptop/ann"));
 }

@@ -110,9 +110,10 @@ fn the_relay_refuses_what_breaks_the_rules_and_another_machines_worktree() {
     ] {
         assert_eq!(with(pointer, value), 400, "{pointer}");
     }
-    assert_eq!(with("/branch", json!("x".repeat(300_000))), 413);
+
     (0..100).for_each(|_| assert_eq!(with("/branch", json!("b")), 200));
     put(&Uuid::new_v4().to_string(), real["summary"].clone()).problem(422, "limit_reached");
+    assert_eq!(with("/branch", json!("x".repeat(300_000))), 413);
 }
 
 #[test]

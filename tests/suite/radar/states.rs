@@ -78,7 +78,7 @@ fn a_huge_change_is_shared_in_part_and_hides_no_conflict_elsewhere() {
     assert_note(&report, "too many to share whole");
     assert_note(
         &team.laptop.overlap(&[]),
-        "1 file is compared by path alone",
+        "1 overlap is known by path alone",
     );
 }
 
@@ -148,4 +148,34 @@ fn no_remote_no_commit_and_no_repository_each_have_their_note() {
             .contains("not a git repository")
     );
     assert_eq!(laptop.problems(), [""; 0]);
+}
+
+#[test]
+fn a_partial_clone_fetches_nothing_and_says_what_it_lacks() {
+    let team = Team::start();
+    git(
+        &team.project.origin,
+        &["config", "uploadpack.allowFilter", "true"],
+    );
+    let partial = Workstation::cloning(
+        "partial",
+        &team.project.origin,
+        &["--no-local", "--filter=blob:none"],
+    );
+    let partial = partial.join(&team.relay, &team.relay.url);
+    for machine in [&team.desk, &partial] {
+        replace_line(&machine.checkout, "a.txt", 10, &machine.name);
+    }
+    commit_all(&team.desk.checkout);
+    git(&team.desk.checkout, &["push", "--quiet"]);
+    team.desk.overlap(&[]);
+    git(&partial.checkout, &["fetch", "--quiet"]);
+    let report = partial.overlap(&[]);
+    assert_eq!(lines(&report), ["same_file a.txt trunk []"]);
+    assert_note(&report, "partial clone");
+    git(&partial.checkout, &["show", "origin/main:a.txt"]);
+    assert_eq!(
+        lines(&partial.overlap(&[])),
+        ["conflict a.txt trunk [[10,10]]"]
+    );
 }

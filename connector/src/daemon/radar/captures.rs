@@ -19,7 +19,8 @@ use crate::{
         watch::{Coverage, WorktreeWatcher},
     },
     radar::{
-        capture::{Capture, NotReady},
+        NotReady,
+        capture::Capture,
         worktrees::{is_watched, links_with_radar},
     },
     store::{edits, workers},

@@ -20,6 +20,7 @@ use crate::{
     home::vault_id::VaultId,
     platform::clock::Millis,
     radar::{
+        diff_cache::DiffCache,
         review::Review,
         warning,
         worktrees::{Worktrees, forget_unwatched, links_with_radar, live_workers, own_rows},
@@ -110,11 +111,18 @@ impl Situation {
     }
 }
 
-/// Compares the vault's worktrees, unless nothing has changed since `settled`.
+/// What is kept from one review of a vault to the next.
+#[derive(Default)]
+struct Reviewed {
+    settled: Option<Situation>,
+    cache: DiffCache,
+}
+
+/// Compares the vault's worktrees, unless nothing has changed since that last left no guess open.
 async fn review(
     workstation: &Workstation,
     vault: &VaultId,
-    settled: &mut Option<Situation>,
+    Reviewed { settled, cache }: &mut Reviewed,
 ) -> Result<()> {
     let store = &workstation.store;
     let situation = store.read(|db| Situation::of(workstation, db, vault))?;
@@ -123,11 +131,13 @@ async fn review(
     }
     let all = store.read(|db| Worktrees::load(workstation, db, vault))?;
     let mut is_settled = true;
+    cache.begin_round();
     for own in &all.own {
-        let review = Review::of(own, &all).await;
-        review.save(store, own)?;
+        let review = Review::of(own, &all, cache).await;
+        let saved = review.save(store, own)?;
         warning::send(store, own, &review.warnings)?;
-        is_settled &= !review.is_unsettled;
+        // The other worktrees here have yet to see a new summary.
+        is_settled &= !(review.is_unsettled || (saved.is_new && all.own.len() > 1));
     }
     *settled = is_settled.then_some(situation);
     Ok(())
