@@ -16,7 +16,7 @@ from playwright.sync_api import sync_playwright
 # The file, the tab, the colour scheme, the height, and what shows that the page is drawn.
 PICTURES = [
     ("dashboard.png", "friction", "light", 1138, ".drilldown li"),
-    ("radar.png", "radar", "light", 640, ".track"),
+    ("radar.png", "radar", "light", 588, ".track"),
     ("dashboard-log.png", "log", "dark", 760, ".entry"),
 ]
 MARK_AS_SAMPLE = """() => {

@@ -31,7 +31,7 @@ def test_the_first_screen_says_when_who_and_what_to_try(machine, visit):
         f"{hours_ago(26):%H}:00–",
         "31 signals, where a usual working hour has 1.",
         f"@{machine.name}/fixer",
-        "No one lease stands out",
+        "split the work along file boundaries",
     ]:
         expect(headline).to_contain_text(words)
     expect(headline).to_be_in_viewport(ratio=1)

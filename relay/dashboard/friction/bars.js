@@ -85,7 +85,7 @@ function axisLabels(periods, size) {
   const withinDay = periods.length * size <= 48;
   // A label starts at its bar, so the last few bars have no room for one.
   const candidates = periods
-    .slice(0, Math.ceil(periods.length * 0.92))
+    .slice(0, Math.ceil(periods.length * 0.85))
     .filter(({ start }) => new Date(start).getHours() % (withinDay ? 3 : 24) === 0);
   const every = Math.ceil(candidates.length / MOST_LABELS);
   return new Map(

@@ -73,7 +73,7 @@ fn every_format_says_when_who_and_what_to_try() {
         "▁▁█▁▁▁??",
         "desk has reported nothing after",
         "@desk/fixer",
-        "No one lease stands out",
+        "split the work along file boundaries",
     ];
     let text = friction(&laptop, &[]);
     assert_says(&text, &shared);
