@@ -12,7 +12,12 @@ pub struct PathPattern(Vec<String>);
 
 impl PathPattern {
     pub fn of(path: &str) -> Self {
-        let folded: String = path.trim().nfc().flat_map(char::to_lowercase).collect();
+        // The hook before an edit folds every lease, and Unicode's tables are slow.
+        let folded: String = if path.is_ascii() {
+            path.trim().to_ascii_lowercase()
+        } else {
+            path.trim().nfc().flat_map(char::to_lowercase).collect()
+        };
         let parts = folded
             .split(['/', '\\'])
             .filter(|part| !matches!(*part, "" | "."));

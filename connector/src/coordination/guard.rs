@@ -48,9 +48,9 @@ pub fn protects(lease: &Lease, file: &Resource) -> bool {
             .build();
         glob.map_or(true, |glob| glob.compile_matcher().is_match(file.as_str()))
     };
-    let is_glob = pattern.contains(['*', '?', '{']) && !lease.resource.is_same(file);
+    let is_glob = || pattern.contains(['*', '?', '{']) && !lease.resource.is_same(file);
     lease.resource.covers(file)
-        && (!is_glob || matches(pattern) || matches(&format!("{pattern}/**")))
+        && (!is_glob() || matches(pattern) || matches(&format!("{pattern}/**")))
 }
 
 /// Rules on an edit of `files` from this machine's state alone. A warning is given once for each

@@ -39,6 +39,8 @@ pub struct Shared {
     pub workstation: Arc<Workstation>,
     /// Changes when there may be something to send or report.
     pub work: watch::Sender<()>,
+    /// Changes when the radar has made a new summary.
+    summaries: watch::Sender<()>,
     local_work: mpsc::SyncSender<()>,
     ending: CancellationToken,
     is_damaged: AtomicBool,
@@ -161,6 +163,7 @@ async fn run_until_changed(home: &Home, ending: CancellationToken) -> Result<()>
     let shared = Arc::new(Shared {
         workstation: Arc::new(workstation),
         work,
+        summaries: watch::Sender::new(()),
         local_work,
         ending,
         is_damaged: AtomicBool::new(false),

@@ -37,8 +37,6 @@ const HEARTBEAT: Duration = Duration::from_secs(30);
 /// Gathers a burst of changes into one report.
 const REPORT_SPACING: Duration = Duration::from_millis(200);
 
-const SHARING_SPACING: Duration = Duration::from_millis(100);
-
 pub async fn run(shared: Arc<Shared>, vault: VaultId) {
     let (live_epoch, live_epochs) = watch::channel(None);
     tokio::join!(
@@ -150,12 +148,12 @@ async fn exchange_live_state(
     mut epochs: watch::Receiver<Option<Uuid>>,
 ) {
     let workstation = &shared.workstation;
-    let mut work = shared.work.subscribe();
+    let mut summaries = shared.summaries.subscribe();
     let mut retry = Retry::new(shared, "worktrees", vault);
     let mut copies = Every::new(HEARTBEAT * 2);
     let mut copied = None;
     loop {
-        work.mark_unchanged();
+        summaries.mark_unchanged();
         let epoch = *epochs.borrow_and_update();
         let step = async {
             let routes = workstation.routes(vault)?;
@@ -175,13 +173,10 @@ async fn exchange_live_state(
             sharing::publish(workstation, vault, routes).await
         };
         if retry.after(step.await).await.is_some() {
-            let more_work = async {
-                tokio::time::sleep(SHARING_SPACING).await;
-                work.changed().await
-            };
             tokio::select! {
                 _ = epochs.changed() => {}
-                _ = more_work => {}
+                _ = summaries.changed() => {}
+                () = tokio::time::sleep(RESCAN) => {}
             }
         }
     }

@@ -147,10 +147,12 @@ pub fn measure(plan: &Plan) -> Result<Vec<Figure>> {
         let machines = ["laptop", "desk"].map(|name| machine(&relay, &repository, name));
         // A clone, since `git merge-tree` writes objects.
         let history = History(&machines[0].checkout);
-        let merges: Vec<Case> = history.merges().take(plan.merges).collect();
-        for merge in &merges {
-            one_base.replay(merge, &machines);
-            if let Some(case) = history.with_different_bases(merge) {
+        // Few merges give a case with different bases, so more are looked at for those.
+        for (index, merge) in history.merges().take(plan.merges * 4).enumerate() {
+            if index < plan.merges {
+                one_base.replay(&merge, &machines);
+            }
+            if let Some(case) = history.with_different_bases(&merge) {
                 two_bases.replay(&case, &machines);
             }
         }

@@ -67,6 +67,7 @@ pub async fn run(shared: &Shared, workstation: &Workstation) {
         let started = Instant::now();
         for vault in &vaults {
             let outcome = review(
+                shared,
                 workstation,
                 vault,
                 reviewed.entry(vault.clone()).or_default(),
@@ -120,6 +121,7 @@ struct Reviewed {
 
 /// Compares the vault's worktrees, unless nothing has changed since that last left no guess open.
 async fn review(
+    shared: &Shared,
     workstation: &Workstation,
     vault: &VaultId,
     Reviewed { settled, cache }: &mut Reviewed,
@@ -135,6 +137,9 @@ async fn review(
     for own in &all.own {
         let review = Review::of(own, &all, cache).await;
         let saved = review.save(store, own)?;
+        if saved.is_new {
+            shared.summaries.send_replace(());
+        }
         warning::send(store, own, &review.warnings)?;
         // The other worktrees here have yet to see a new summary.
         is_settled &= !(review.is_unsettled || (saved.is_new && all.own.len() > 1));
