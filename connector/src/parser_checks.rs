@@ -88,18 +88,18 @@ pub const ALL: [ParserCheck; 9] = [
     },
     ParserCheck {
         name: "patch",
-        samples: &[
-            "diff --git a b\nrename from a\nrename to \"b\"\nindex 0123456789ab..ba9876543210 100644\n\
+        samples: &["diff --git a b\nrename from a\nrename to \"b\"\n\
+            index 0123456789ab..ba9876543210 100644\n\
             @@ -1,3 +1,3 @@\n a\n-b\n+c\n d\n@@ -9,0 +9 @@\n+e\n\\ No newline\n\
-            diff --git c c\nnew file\nBinary files differ\n",
-        ],
+            diff --git c c\nnew file\nBinary files differ\n"],
         run: git_patch,
     },
     ParserCheck {
         name: "summary",
         samples: &[
             r#"{"repository": 1, "base": "0000000000000000000000000000000000000000", "files": [
-            {"path": "a", "status": "modified", "hunks": [[0, 2, 1, 7], [9, 0, 4294967295, 8], [4294967290, 9, 0, 8]]},
+            {"path": "a", "status": "modified",
+            "hunks": [[0, 2, 1, 7], [9, 0, 4294967295, 8], [4294967290, 9, 0, 8]]},
             {"path": "b", "status": "added", "hunks": [[1, 4294967295, 3, 9]]}]}"#,
         ],
         run: change_summary,

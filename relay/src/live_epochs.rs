@@ -1,7 +1,7 @@
 //! Tells waiting readers that a vault's leases or worktrees have changed.
 //!
-//! A vault's live epoch is a hash of those rows, so nothing has to store it and a restore changes it
-//! too.
+//! A vault's live epoch is a hash of those rows, so nothing has to store it and a restore changes
+//! it too.
 
 use std::{collections::HashMap, sync::Mutex};
 

@@ -125,7 +125,8 @@ fn explain(edits: &[&EditUnderLease], opening: &str) -> Option<String> {
             )
         });
     Some(format!(
-        "{opening} {} The holder is told. Work on something else, or ask: hive send --to {holder} '...'",
+        "{opening} {} The holder is told. Work on something else, or ask: hive \
+             send --to {holder} '...'",
         leased.collect::<Vec<_>>().join(" ")
     ))
 }

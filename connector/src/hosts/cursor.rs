@@ -38,7 +38,7 @@ pub const HOST: Host = Host {
     },
     editing: Editing {
         tools: &["Write", "Delete"],
-        deny: |_, reason| json!({"permission": "deny", "agent_message": reason, "user_message": reason}),
+        deny: |_, why| json!({"permission": "deny", "agent_message": why, "user_message": why}),
         takes_context: false,
     },
     conversations: Conversations {

@@ -87,7 +87,11 @@ impl Capture {
         let (trunk, base) = trunk::with_base(&repository, &mut notes).await?;
         let is_shallow = git_dir.join("shallow").exists();
         if is_shallow {
-            notes.push("This clone is shallow, so a change that both sides made can look like a conflict; `git fetch --unshallow` mends that.".into());
+            notes.push(
+                "This clone is shallow, so a change that both sides made can look like a \
+                 conflict; `git fetch --unshallow` mends that."
+                    .into(),
+            );
         }
         let previous =
             previous.filter(|it| it.summary.base == base && !it.summary.is_shallow && !is_shallow);

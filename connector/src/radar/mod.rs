@@ -15,9 +15,11 @@ pub mod review;
 mod rule;
 pub mod sharing;
 mod summary;
+mod text;
 mod trunk;
 mod untracked;
 pub mod warning;
+pub mod watched;
 pub mod worktrees;
 
 /// The worktree cannot be captured as it stands, which is no fault.

@@ -7,8 +7,7 @@ use hive_protocol::{
     lease::{Lease, Resource},
     path_pattern::PathPattern,
     problem::Code,
-    terminal::{pluralize, table},
-    time::stamp,
+    terminal::pluralize,
     worktree::{FileChange, OtherWorktree},
 };
 use serde::Serialize;
@@ -18,10 +17,10 @@ use super::{
     capture::Capture,
     diff_cache::DiffCache,
     lines,
-    review::{Overlap, Review, SETTLING, Verdict, name_of},
+    review::{Overlap, Review, SETTLING, Verdict},
     sharing,
-    warning::place,
-    worktrees::{Own, Worktrees, is_watched},
+    watched::is_watched,
+    worktrees::{Own, Worktrees},
 };
 use crate::{
     home::config::{Link, Radar},
@@ -90,9 +89,12 @@ impl Report {
     ) -> Result<()> {
         let capture = Capture::take(checkout, None).await?;
         self.notes.push(match link.radar {
-            Radar::On => "A run's worktrees overlap on purpose, so only the trunk was compared.".into(),
+            Radar::On => "A run's worktrees overlap on purpose, so only \
+                 the trunk was compared."
+                .into(),
             Radar::Off => format!(
-                "The radar is off, so only the trunk was compared; `hive link {} --radar on` turns it on.",
+                "The radar is off, so only the trunk was compared; `hive link {} \
+                     --radar on` turns it on.",
                 link.vault
             ),
         });
@@ -185,10 +187,17 @@ impl Report {
         let by_path = self.overlaps.iter().filter(|it| it.is_by_path).count() as u64;
         if by_path > 0 {
             let overlaps = pluralize(by_path, "overlap is", "overlaps are");
-            self.notes.push(format!("{overlaps} known by path alone, because a change is too large or a partial clone lacks its content."));
+            self.notes.push(format!(
+                "{overlaps} known by path alone, because a change is too large or a \
+                 partial clone lacks its content."
+            ));
         }
         if self.overlaps.iter().any(|it| it.is_guess) {
-            self.notes.push("Some verdicts are guesses, because the other machine has not said how its starting point differs; `git fetch` may mend that.".into());
+            self.notes.push(
+                "Some verdicts are guesses, because the other machine has not said how \
+                 its starting point differs; `git fetch` may mend that."
+                    .into(),
+            );
         }
         let unreadable = all.unreadable.iter();
         self.notes.extend(unreadable.map(|machine| {
@@ -200,39 +209,6 @@ impl Report {
         self.overlaps
             .iter()
             .any(|it| it.verdict == Verdict::Conflict)
-    }
-
-    /// `fence` is given the part that may hold other machines' text.
-    pub fn text(&self, fence: impl Fn(&str) -> String) -> String {
-        let overlaps = self.overlaps.iter().map(|it| {
-            let (verdict, lines) = match it.verdict {
-                Verdict::Conflict => ("conflict", place(&it.lines)),
-                Verdict::SameFile if it.lines.is_empty() => ("same file", String::new()),
-                Verdict::SameFile => ("same file", place(&it.lines)),
-            };
-            [
-                verdict.into(),
-                it.path.to_string(),
-                name_of(it.with.as_ref()),
-                lines,
-            ]
-        });
-        let leases = self.leases.iter().map(|it| {
-            let until = format!("until {}", stamp(it.expires_at));
-            [
-                "leased".into(),
-                it.resource.to_string(),
-                it.holder().to_string(),
-                until,
-            ]
-        });
-        let rows: Vec<[String; 4]> = overlaps.chain(leases).collect();
-        let answer = if rows.is_empty() {
-            "No overlap was found.".into()
-        } else {
-            fence(&table(["VERDICT", "PATH", "WITH", "WHERE"], rows))
-        };
-        [&[answer], &self.notes[..]].concat().join("\n")
     }
 }
 

@@ -10,7 +10,7 @@ use hive_protocol::{
 use serde_json::value::RawValue;
 use uuid::Uuid;
 
-use super::worktrees::{is_recent, own_rows};
+use super::watched::{is_recent, own_rows};
 use crate::{
     home::vault_id::VaultId,
     relay::{SHORT_TIMEOUT, VaultRoutes},

@@ -4,17 +4,11 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::{
-    review::{Overlap, name_of},
-    worktrees::Own,
-};
+use super::{review::Overlap, text, worktrees::Own};
 use crate::{
     outbound::notice,
     store::{Db, Store, edits, workers::Worker},
 };
-
-const CONFLICTS_SHOWN: usize = 5;
-const RANGES_SHOWN: usize = 3;
 
 pub fn send(store: &Store, own: &Own, conflicts: &[Overlap]) -> Result<()> {
     if store.read(|db| untold(db, own, conflicts))?.is_empty() {
@@ -25,7 +19,13 @@ pub fn send(store: &Store, own: &Own, conflicts: &[Overlap]) -> Result<()> {
             for conflict in &conflicts {
                 edits::record_warning(db, worker, &identity(conflict))?;
             }
-            notice::send(db, &worker.vault, Some(&worker.id), None, text(&conflicts))?;
+            notice::send(
+                db,
+                &worker.vault,
+                Some(&worker.id),
+                None,
+                text::warning(&conflicts),
+            )?;
         }
         Ok(())
     })
@@ -59,53 +59,4 @@ fn identity(conflict: &Overlap) -> String {
         .unwrap_or_default();
     let blob = blob.map(|blob| blob.to_string()).unwrap_or_default();
     format!("{other} {blob} {path}")
-}
-
-/// The paths are this worktree's own, and an address has no room for a sentence.
-fn text(conflicts: &[&Overlap]) -> String {
-    let mut lines = vec!["Your changes will conflict when they are merged:".to_owned()];
-    let shown = &conflicts[..conflicts.len().min(CONFLICTS_SHOWN)];
-    lines.extend(shown.iter().map(|conflict| {
-        let other = name_of(conflict.with.as_ref());
-        format!(
-            "- {}, {}, with {other}",
-            conflict.path,
-            place(&conflict.lines)
-        )
-    }));
-    if conflicts.len() > shown.len() {
-        let more = conflicts.len() - shown.len();
-        lines.push(format!("- and {more} more, which `hive overlap` lists"));
-    }
-    if let Some(other) = shown.iter().find_map(|conflict| conflict.with.as_ref()) {
-        lines.push(format!(
-            "Agree who changes what: hive send --to {} '...'",
-            other.address
-        ));
-    }
-    if shown.iter().any(|conflict| conflict.with.is_none()) {
-        lines.push("The trunk has been fetched, so you can merge it or rebase now.".into());
-    }
-    lines.join("\n")
-}
-
-/// Such as `lines 3-5, 9`.
-pub fn place(ranges: &[[u32; 2]]) -> String {
-    let mut shown: Vec<String> = ranges
-        .iter()
-        .take(RANGES_SHOWN)
-        .map(|[first, last]| {
-            if first == last {
-                first.to_string()
-            } else {
-                format!("{first}-{last}")
-            }
-        })
-        .collect();
-    shown.extend((ranges.len() > RANGES_SHOWN).then(|| "...".into()));
-    match ranges {
-        [] => "the whole file".into(),
-        [[first, last]] if first == last => format!("line {first}"),
-        _ => format!("lines {}", shown.join(", ")),
-    }
 }

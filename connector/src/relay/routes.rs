@@ -120,8 +120,8 @@ impl VaultRoutes<'_> {
         self.get("entries", query).await
     }
 
-    /// As [`Self::read`]. The page says what the vault's epochs are, and comes early if they are not
-    /// the ones given.
+    /// As [`Self::read`]. The page says what the vault's epochs are, and comes early if they are
+    /// not the ones given.
     pub async fn read_in_epochs(self, query: &ReadQuery, epochs: EpochQuery) -> Result<RawPage> {
         self.call(Method::GET, "entries", |request| {
             request.query(query).query(&epochs)

@@ -59,7 +59,11 @@ impl Evidence<'_> {
                  only the part that is being changed, and release it once that is committed.",
                 resource.reduced()
             ),
-            None if self.contended_leases.is_empty() => "None of them was for a Hive lease, so no path is known. If agents sit waiting, split the work along file boundaries.".into(),
+            None if self.contended_leases.is_empty() => {
+                "None of them was for a Hive lease, so no path is known. If agents sit \
+                 waiting, split the work along file boundaries."
+                    .into()
+            }
             None => {
                 "No one lease stands out, so nothing needs doing unless agents sit waiting.".into()
             }
@@ -109,7 +113,10 @@ impl Evidence<'_> {
     fn on_merges(&self) -> String {
         match self.conflicts {
             PredictedConflicts { merged: 0, .. } => {
-"No conflict that the radar predicted reached a merge in this window. Check that each checkout has it on, with `hive status`, and lease shared files before editing.".into()
+                "No conflict that the radar predicted reached a merge in this window. \
+     Check that each checkout has it on, with `hive status`, and lease shared \
+     files before editing."
+                    .into()
             }
             PredictedConflicts {
                 predicted, merged, ..

@@ -118,7 +118,8 @@ async fn begin(
     let counts: Vec<(String, i64, Option<Role>)> = sqlx::query_as(
         "with begun as (
              select least($2, id) as one, greatest($2, id) as other, path, reporter, peer
-             from unnest($3::uuid[], $4::text[], $5::text[], $6::text[]) b (id, path, reporter, peer)
+             from unnest($3::uuid[], $4::text[], $5::text[], $6::text[])
+                 b (id, path, reporter, peer)
          ),
          known as (
              update predicted_conflicts c

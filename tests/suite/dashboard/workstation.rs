@@ -68,8 +68,8 @@ fn every_format_says_when_who_and_what_to_try() {
     let laptop = Workstation::joined(&relay, "laptop");
     let spike = hour(2).format("%Y-%m-%d %H:%M");
     let shared = [
-        "6 signals in 6.0 agent-hours: 1.00 per agent-hour, as in the window before. Not counted: 30 \
-         signals from leases.",
+        "6 signals in 6.0 agent-hours: 1.00 per agent-hour, as in the window before. \
+         Not counted: 30 signals from leases.",
         "▁▁█▁▁▁??",
         "desk has reported nothing after",
         "@desk/fixer",

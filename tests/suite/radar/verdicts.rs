@@ -101,7 +101,7 @@ fn two_kinds_of_change_conflict_when_git_cannot_merge_them() {
             }
         }
     }
-    // A summary shows a change of type as one of a binary file, which git could carry over a rename.
+    // A summary shows a change of type as a binary change, which can follow a rename.
     assert_eq!(
         wrong,
         [["make a symlink", "rename"], ["rename", "make a symlink"]]

@@ -21,7 +21,7 @@ use crate::{
     radar::{
         NotReady,
         capture::Capture,
-        worktrees::{is_watched, links_with_radar},
+        watched::{is_watched, links_with_radar},
     },
     store::{edits, workers},
     workstation::Workstation,

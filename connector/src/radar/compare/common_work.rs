@@ -23,8 +23,8 @@ fn by_path(files: &[FileChange]) -> HashMap<&Resource, &FileChange> {
 }
 
 impl Comparer<'_> {
-    /// Whether all that one worktree has changed is in the other's base, as after a squash merge. With
-    /// anything left, it will be merged again, and git will then see the conflict.
+    /// Whether all that one worktree has changed is in the other's base, as after a squash merge.
+    /// With anything left, it will be merged again, and git will then see the conflict.
     pub(super) async fn is_merged(&mut self, older: &Peer, newer: &Peer) -> bool {
         let capture = &self.own.capture;
         let [old, new] = [older, newer].map(|it| it.summary.base.as_str());
