@@ -207,9 +207,10 @@ pub struct ChangeSummary {
     pub base_diffs: Vec<BaseDiff>,
     #[serde(default)]
     pub since_commits: Vec<SinceCommit>,
-    /// The worktrees whose changes are all in its base already, as after a squash merge.
+    /// A hash of the changes of each worktree that are all in its base already, as after a squash
+    /// merge.
     #[serde(default)]
-    pub merged: Vec<Uuid>,
+    pub merged: Vec<Fingerprint>,
     #[serde(default)]
     pub conflicts: Vec<PredictedConflict>,
 }

@@ -4,7 +4,9 @@ use std::{fs::File, io::Write, path::Path};
 
 use anyhow::Result;
 use chrono::{TimeDelta, Utc};
-use hive_protocol::{admin::Vaults, enrolment::is_loopback, terminal::pluralize, time::format_age};
+use hive_protocol::{
+    admin::Vaults, capability, enrolment::is_loopback, terminal::pluralize, time::format_age,
+};
 
 use super::{
     findings::{Findings, Verdict},
@@ -12,7 +14,10 @@ use super::{
     status::Status,
 };
 use crate::{
-    home::Home,
+    home::{
+        Home,
+        config::{Guard, Radar},
+    },
     leanctx::{Adapter, Install},
     relay::{Failure, Remote},
     runs::{Definitions, Sandbox},
@@ -30,6 +35,7 @@ pub async fn examine(workstation: &Workstation, folder: &Path) -> Result<Finding
     let mut found = Findings::default();
     for remote in &workstation.remotes {
         check_relay(remote, &mut found).await?;
+        check_radar(workstation, remote, &mut found).await?;
     }
     check_disk(&workstation.home, &mut found);
     check_bus(workstation, &mut found);
@@ -121,6 +127,36 @@ async fn check_relay(remote: &Remote, found: &mut Findings) -> Result<()> {
                 );
             }
         }
+    }
+    Ok(())
+}
+
+/// An older relay takes no summaries and announces no leases, and nothing else would say so.
+async fn check_radar(
+    workstation: &Workstation,
+    remote: &Remote,
+    found: &mut Findings,
+) -> Result<()> {
+    let mut links = workstation
+        .config
+        .links
+        .iter()
+        .filter(|link| link.vault.relay() == remote.number);
+    if !links.any(|link| link.radar == Radar::On || link.guard != Some(Guard::Off)) {
+        return Ok(());
+    }
+    let capabilities = remote
+        .client()?
+        .transport
+        .within(TIMEOUT)
+        .capabilities()
+        .await;
+    if capabilities.is_ok_and(|all| !all.has(capability::WORKTREES)) {
+        let message = format!(
+            "{} is too old for the conflict radar and the guard. Upgrade hive-relay.",
+            remote.url()
+        );
+        found.add("relay", Verdict::Warning, message);
     }
     Ok(())
 }

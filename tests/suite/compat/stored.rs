@@ -98,3 +98,23 @@ fn its_unread_urgent_broadcast_is_shown_once_and_its_revocations_outlast_a_resto
         team.relay.sql(revoked) == ["stolen"]
     });
 }
+
+#[test]
+#[ignore = "needs a release: .ci/compat builds it and runs this"]
+fn its_links_keep_the_radar_off_and_its_relay_is_said_to_be_too_old_for_that() {
+    let mut team = Team::start(Build::Released, Build::Released, Build::Released);
+    let desk = &mut team.desk;
+    desk.stop();
+    desk.binary = Build::Today.binary("hive");
+    desk.resume();
+    assert_eq!(
+        desk.json(&["status"])["vaults"][0]["links"][0]["radar"],
+        "off"
+    );
+    desk.hive(&["link", hive_tests::VAULT, "--radar", "on"])
+        .ok();
+    for command in ["overlap", "doctor"] {
+        let said = desk.hive(&[command]).stdout;
+        assert!(said.contains("too old"), "{said}");
+    }
+}

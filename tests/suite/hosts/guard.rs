@@ -63,6 +63,16 @@ fn an_agent_is_warned_once_the_holder_is_told_and_it_is_counted() {
     until("it is counted", || {
         laptop.json(&["friction"])["totals"]["edit_under_lease"] == 1
     });
+
+    // A link from before the guard never chose to share the names of files.
+    let config = desk.state.join("config.toml");
+    let older = std::fs::read_to_string(&config)
+        .unwrap()
+        .replace("guard = \"warn\"", "");
+    std::fs::write(config, older).unwrap();
+    assert!(host.hook("PreToolUse", edit("src/private.rs")).is_some());
+    assert!(laptop.receive("ann", 1)[0].contains("is editing a file, under"));
+
     desk.hive(&["link", VAULT, "--guard", "off"]).ok();
     assert_eq!(host.hook("PreToolUse", edit("src/b.rs")), None);
 }

@@ -76,7 +76,8 @@ fn a_conflict_outlasts_the_other_sides_merge_as_one_with_the_trunk() {
 
 #[test]
 fn a_pushed_branch_still_conflicts_and_a_squashed_one_no_longer_does() {
-    let team = Team::start();
+    let mut team = Team::start();
+    team.laptop.stop();
     let Team { laptop, desk, .. } = &team;
     git(&desk.checkout, &["switch", "--quiet", "--create", "topic"]);
     replace_line(&desk.checkout, "a.txt", 10, "line 100");
@@ -108,6 +109,7 @@ fn a_pushed_branch_still_conflicts_and_a_squashed_one_no_longer_does() {
 
     // A branch that goes on will be merged again, from its old base.
     replace_line(&desk.checkout, "b.txt", 1, "more");
+    assert_eq!(desk.hive(&["overlap", "--as", "bob"]).code, Some(3));
     assert_eq!(team.overlaps(), ["conflict a.txt @desk/bob [[10,10]]"]);
     std::fs::remove_file(desk.checkout.join("a.txt")).unwrap();
     assert_eq!(team.overlaps(), ["conflict a.txt @desk/bob []"]);

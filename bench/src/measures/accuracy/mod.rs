@@ -6,7 +6,7 @@ mod merges;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use hive_tests::{Project, Relay, Workstation, commit_all, git, replace_line};
+use hive_tests::{Project, Relay, Workstation, commit_all, git, replace_line, scratch};
 
 use self::merges::{Case, History, Paths, old_path};
 use crate::{
@@ -145,8 +145,20 @@ pub fn measure(plan: &Plan) -> Result<Vec<Figure>> {
             .with_context(|| format!("cannot open {}", repository.display()))?;
         let relay = Relay::builder().private().start();
         let machines = ["laptop", "desk"].map(|name| machine(&relay, &repository, name));
-        // A clone, since `git merge-tree` writes objects.
-        let history = History(&machines[0].checkout);
+        // A clone, since `git merge-tree` writes objects. It is bare, so no attributes apply.
+        let clone = scratch();
+        git(
+            &repository,
+            &[
+                "clone",
+                "--quiet",
+                "--bare",
+                "--shared",
+                ".",
+                &clone.path().to_string_lossy(),
+            ],
+        );
+        let history = History(clone.path());
         // Few merges give a case with different bases, so more are looked at for those.
         for (index, merge) in history.merges().take(plan.merges * 4).enumerate() {
             if index < plan.merges {

@@ -47,10 +47,23 @@ impl Comparer<'_> {
                     || lines::are_among(file.hunks.as_deref(), hunks_of(it))
             })
         });
-        self.evidence
-            .merged
-            .extend((is_merged && older.id != self.own.peer.id).then_some(older.id));
+        if is_merged && older.id != self.own.peer.id {
+            self.evidence
+                .merged
+                .push(self.hash_of_changes(&older.summary));
+        }
         is_merged
+    }
+
+    /// A worktree's id would not do, since it may change more while the other machine is away.
+    pub(super) fn hash_of_changes(&self, summary: &ChangeSummary) -> Fingerprint {
+        let files: Vec<_> = summary
+            .files
+            .iter()
+            .map(|it| (&it.path, it.status, it.content))
+            .collect();
+        let json = serde_json::to_vec(&(&summary.base, files)).unwrap_or_default();
+        self.own.capture.key.fingerprint(&json)
     }
 
     /// Git merges two branches from the last commit that they share, so the conflicts in the files

@@ -10,9 +10,8 @@ use std::{
 
 use hive_protocol::{
     run::CommitId,
-    worktree::{FileChange, Hunk, SinceCommit},
+    worktree::{FileChange, Fingerprint, Hunk, SinceCommit},
 };
-use uuid::Uuid;
 
 use super::{
     base_diffs::BaseDiffs,
@@ -61,7 +60,7 @@ fn hunks_of(file: &FileChange) -> &[Hunk] {
 pub struct Evidence {
     pub base_diffs: BaseDiffs,
     pub since_commits: Vec<SinceCommit>,
-    pub merged: Vec<Uuid>,
+    pub merged: Vec<Fingerprint>,
 }
 
 pub struct Comparer<'a> {
@@ -145,7 +144,8 @@ impl<'a> Comparer<'a> {
         if !findings.iter().any(Finding::is_conflict) {
             return findings;
         }
-        let mut is_merged = other.merged.contains(&self.own.peer.id);
+        let mut is_merged =
+            !other.merged.is_empty() && other.merged.contains(&self.hash_of_changes(own));
         if let Some([older, newer]) = maybe_merged.filter(|_| !is_merged) {
             is_merged = self.is_merged(older, newer).await;
         }
