@@ -143,6 +143,20 @@ impl Interface {
         }
     }
 
+    /// Where a schema that extends another is offered, the other is offered too.
+    fn read_extensions(&mut self, schemas: &Value) {
+        for (name, schema) in schemas.as_object().unwrap() {
+            let reference = format!("\"#/components/schemas/{name}\"");
+            let parts = schema["allOf"].as_array().into_iter().flatten();
+            for extended in parts.filter_map(|part| part.get("$ref")) {
+                let places = self.offers.iter();
+                let places = places.filter_map(|offer| offer.strip_suffix(&reference));
+                let offers: Vec<_> = places.map(|place| format!("{place}{extended}")).collect();
+                self.offers.extend(offers);
+            }
+        }
+    }
+
     /// The fields of an answer, with their types.
     fn read_answer(&mut self, place: &str, answer: &Value) {
         match answer {
@@ -228,7 +242,9 @@ fn every_route_and_its_fields() {
     let interface_of = |build: Build| {
         let relay = Relay::builder().binary(build.binary("hive-relay")).start();
         let mut interface = Interface::default();
-        interface.read_schema("", &relay.anonymous().get("/openapi.json").ok());
+        let document = relay.anonymous().get("/openapi.json").ok();
+        interface.read_schema("", &document);
+        interface.read_extensions(&document["components"]["schemas"]);
         interface
     };
     assert_kept(interface_of, 2_000);

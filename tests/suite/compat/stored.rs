@@ -3,8 +3,10 @@ use serde_json::json;
 
 use super::{Build, losses, team::Team};
 
-/// These follow the clock or the process.
-const MAY_DIFFER: [&str; 6] = [
+/// These are the program's own prose, or follow the clock or the process.
+const MAY_DIFFER: [&str; 8] = [
+    "meaning",
+    "what_helps",
     "signals_per_agent_hour",
     "pid",
     "agent_seconds",
