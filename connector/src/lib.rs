@@ -19,6 +19,7 @@ pub mod parser_checks;
 mod platform;
 mod radar;
 mod relay;
+mod removal;
 mod runs;
 mod setup;
 #[cfg(test)]

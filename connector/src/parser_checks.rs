@@ -14,7 +14,7 @@ use crate::{
         position::Position,
         registry::{self, Registry, Snapshot},
     },
-    platform::checkout::Checkout,
+    platform::{checkout::Checkout, files::RealPath},
     radar::{key::RepositoryKey, lines, patch},
 };
 
@@ -192,7 +192,7 @@ fn friction_log(input: &[u8]) {
 /// The input is a worktree's `.git`, `commondir` and `HEAD`, parted by bars.
 fn git_files(input: &[u8]) {
     let folder = tempfile::tempdir().unwrap();
-    let root = folder.path().canonicalize().unwrap();
+    let root = folder.path().real_path().unwrap();
     for git_dir in ["own", "common"] {
         fs::create_dir(root.join(git_dir)).unwrap();
     }

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -39,6 +40,11 @@ impl Fingerprint {
 
     pub fn bytes(&self) -> Vec<u8> {
         hex::decode(&self.0).unwrap_or_default()
+    }
+
+    /// As `--pinnedpubkey` takes it.
+    pub fn for_curl(&self) -> String {
+        format!("sha256//{}", BASE64_STANDARD.encode(self.bytes()))
     }
 }
 

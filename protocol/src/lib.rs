@@ -9,6 +9,7 @@ pub mod entry;
 pub mod friction;
 pub mod handoff;
 pub mod insight;
+pub mod install;
 pub mod lease;
 pub mod limits;
 pub mod log;

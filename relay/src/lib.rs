@@ -4,6 +4,7 @@ mod access;
 mod api;
 pub mod cli;
 mod cluster_events;
+mod connectors;
 mod db;
 mod embedded_postgres;
 mod error;

@@ -12,6 +12,7 @@ use uuid::Uuid;
 
 use crate::{
     access::{Authenticator, LastSeen},
+    connectors::Connectors,
     limits::Limits,
     live_epochs::LiveEpochs,
     log::LogService,
@@ -29,6 +30,7 @@ pub struct Relay {
     pub live_epochs: LiveEpochs,
     pub last_seen: LastSeen,
     pub limits: Limits,
+    pub connectors: Connectors,
     pub metrics: PrometheusHandle,
     pub shutdown: CancellationToken,
 }

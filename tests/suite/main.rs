@@ -6,6 +6,7 @@ mod coordination;
 mod dashboard;
 mod faults;
 mod hosts;
+mod installing;
 mod leanctx;
 mod operating;
 mod radar;

@@ -36,6 +36,7 @@ pub struct Connect {
 
 #[derive(Args)]
 pub struct Flush {
+    /// How long to wait for entries to be sent
     #[arg(long, default_value = "30s", value_parser = parse_duration, value_name = "DURATION")]
     pub timeout: Duration,
 }

@@ -11,10 +11,11 @@ use serde_json::json;
 
 use super::context::{Context, Exit, IdentityArgs, warn};
 use crate::{
-    home::Home,
+    home::{Home, control},
     hook,
     hosts::{self, Host},
     mcp,
+    platform::files::RealPath,
     setup::service,
     worker::{agent::AgentOptions, wake},
 };
@@ -27,6 +28,9 @@ struct AgentArgs {
     /// A further home, which is used in the checkouts that it links. It can be repeated
     #[arg(long = "other-home", value_name = "FOLDER")]
     other_homes: Vec<PathBuf>,
+    /// Do nothing if `hive setup` has given the host the same. Hive's plugin passes this
+    #[arg(long)]
+    plugin: bool,
     #[command(flatten)]
     acting: IdentityArgs,
 }
@@ -65,6 +69,9 @@ pub enum Service {
     Install,
     /// Stop it and remove the service
     Uninstall,
+    /// What Windows runs at sign-in
+    #[command(hide = true)]
+    Start,
 }
 
 /// A role in a host's settings is for all of its agents, so each may declare another.
@@ -72,6 +79,7 @@ fn agent_options(
     context: &Context,
     AgentArgs {
         other_homes,
+        plugin,
         acting,
     }: AgentArgs,
 ) -> Result<AgentOptions> {
@@ -87,6 +95,7 @@ fn agent_options(
             .collect::<Result<_>>()?,
         choice: context.choice.clone(),
         autostarts: context.autostarts,
+        is_from_plugin: plugin,
         identity,
     })
 }
@@ -95,7 +104,7 @@ pub async fn mcp(context: &Context, Mcp { folder, agent }: Mcp) -> Result<()> {
     // A host with no project open passes its placeholder on as it is.
     let folder = folder
         .map(PathBuf::from)
-        .and_then(|folder| folder.canonicalize().ok());
+        .and_then(|folder| folder.real_path().ok());
     mcp::serve(
         agent_options(context, agent)?,
         folder.unwrap_or_else(|| context.folder()),
@@ -139,6 +148,10 @@ pub fn service(context: &Context, command: Service) -> Result<()> {
                 &json!({"installed": name}),
                 format!("Installed and started the service {name}."),
             )
+        }
+        Service::Start => {
+            let environment = context.open()?.config.missing_environment();
+            control::start(&context.home, environment).map(drop)
         }
         Service::Uninstall => {
             let name = service::uninstall(&context.home)?;

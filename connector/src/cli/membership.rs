@@ -16,6 +16,7 @@ use crate::{
     home::config::{self, Config, Guard, Radar, Share},
     leanctx::Adapter,
     platform::{checkout::Checkout, files::read_text},
+    relay::Remote,
     store::outbox,
     workstation::{VaultChoice, Workstation},
 };
@@ -254,9 +255,27 @@ pub fn unlink(context: &Context, Unlink { path }: Unlink) -> Result<()> {
 pub async fn leave(context: &Context, options: connection::Flush) -> Result<()> {
     let workstation = context.open()?;
     let remote = workstation.chosen_remote(&context.choice, &context.folder())?;
+    let notices = leave_relay(context, &workstation, remote, options.timeout).await?;
+    if workstation.remotes.len() > 1 {
+        context.start_connector()?;
+    }
+    let name = &remote.credentials.name;
+    context.show(
+        &json!({"left": name, "notices": notices}),
+        format!("{name} has left {}, and its name is free.", remote.url()),
+    )
+}
+
+/// Sends what is waiting first. Returns the notices that nobody here has read.
+pub async fn leave_relay(
+    context: &Context,
+    workstation: &Workstation,
+    remote: &Remote,
+    timeout: Duration,
+) -> Result<Vec<String>> {
     let vaults: Vec<_> = remote.vaults().collect();
     // A machine that was revoked cannot flush, and with nothing queued it may still leave.
-    if let Err(error) = connection::drain(&workstation, &vaults, options.timeout).await
+    if let Err(error) = connection::drain(workstation, &vaults, timeout).await
         && workstation.store.read(|db| {
             vaults
                 .iter()
@@ -266,14 +285,7 @@ pub async fn leave(context: &Context, options: connection::Flush) -> Result<()> 
     {
         return Err(error.context("not left"));
     }
-    let notices = connection::warn_of_notices(&workstation)?;
+    let notices = connection::warn_of_notices(workstation)?;
     enrol::leave(&context.home, remote).await?;
-    if workstation.remotes.len() > 1 {
-        context.start_connector()?;
-    }
-    let name = &remote.credentials.name;
-    context.show(
-        &json!({"left": name, "notices": notices}),
-        format!("{name} has left {}, and its name is free.", remote.url()),
-    )
+    Ok(notices)
 }

@@ -1,6 +1,5 @@
 //! The `hive` command.
 
-use crate::platform::files::FileVersion;
 mod connection;
 mod context;
 mod dashboard;
@@ -17,6 +16,7 @@ mod overlap;
 mod run;
 mod setup;
 mod text;
+mod uninstall;
 
 use std::process::ExitCode;
 
@@ -25,7 +25,10 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use hive_protocol::{settings, terminal::escape_controls};
 
 use self::context::{Context, Exit, Global};
-use crate::store::{self, recovery};
+use crate::{
+    platform::{environment, files::FileVersion},
+    store::{self, recovery},
+};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -99,11 +102,13 @@ enum Command {
     Token,
     /// Add Hive to the agent hosts on this machine, or to git's pre-commit hook
     Setup(setup::Options),
+    /// Undo every setup and the service; with --purge, also leave and remove the state
+    Uninstall(uninstall::Options),
     /// Serve Hive's tools to an agent over MCP, on standard input and output
     Mcp(hosts::Mcp),
     /// What an agent host's hooks run
     Hook(hosts::Hook),
-    /// Keep the connector running with systemd or launchd
+    /// Start the connector at each login
     #[command(subcommand)]
     Service(hosts::Service),
     /// Print completions for a shell
@@ -161,7 +166,8 @@ fn fail(message: &str, code: u8) -> ExitCode {
 fn dispatch(context: &Context, command: Command) -> Result<()> {
     // A shell's own variables decide, unless a host has stripped them. A hook has no time for this,
     // and needs none.
-    let is_stripped = matches!(command, Command::Mcp(_)) || std::env::var_os("HOME").is_none();
+    let is_stripped =
+        matches!(command, Command::Mcp(_)) || std::env::var_os(environment::HOME).is_none();
     if is_stripped && !matches!(command, Command::Hook(_)) {
         context.restore_environment()?;
     }
@@ -191,6 +197,7 @@ fn dispatch(context: &Context, command: Command) -> Result<()> {
             Command::Flush(options) => connection::flush(context, &options).await,
             Command::Connect(options) => connection::connect(context, options).await,
             Command::Setup(options) => setup::run(context, options).await,
+            Command::Uninstall(options) => uninstall::run(context, options).await,
             Command::Mcp(options) => hosts::mcp(context, options).await,
             Command::Hook(options) => hosts::hook(context, options).await,
             Command::Service(command) => hosts::service(context, command),

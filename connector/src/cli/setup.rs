@@ -12,7 +12,10 @@ use crate::{
     home::config::{self, Config},
     hosts::{self, Host},
     platform::checkout::Checkout,
-    setup::{self, Change, Launch, Plan, Prompts, git_hook},
+    setup::{
+        self, Change, Launch, Plan, Prompts, git_hook,
+        record::{Place, Record},
+    },
 };
 
 const GIT: &str = "git";
@@ -65,6 +68,17 @@ impl Options {
             (false, false) => Change::Add(Prompts::Skip),
         }
     }
+
+    fn record(&self, context: &Context, plan: &Plan, note: impl FnOnce(&mut Record)) -> Result<()> {
+        if self.undo || self.dry_run {
+            return Ok(());
+        }
+        Record::add(
+            &context.home,
+            plan.edits.iter().map(|edit| &*edit.path),
+            note,
+        )
+    }
 }
 
 #[derive(Default, Serialize)]
@@ -91,11 +105,10 @@ pub async fn run(context: &Context, options: Options) -> Result<()> {
         ..Report::default()
     };
     if options.host.as_deref() == Some(GIT) {
-        let edit = git_hook::plan(&context.folder(), (!options.undo).then_some(&launch)).await?;
-        report.carry_out(Plan {
-            edits: edit.into_iter().collect(),
-            ..Plan::default()
-        })?;
+        let file = git_hook::file(&context.folder()).await?;
+        let plan = git_hook::plan(&file, (!options.undo).then_some(&launch))?;
+        options.record(context, &plan, |record| _ = record.git_hooks.insert(file))?;
+        report.carry_out(plan)?;
     } else {
         set_up_hosts(context, &options, &launch, &mut report)?;
     }
@@ -146,6 +159,8 @@ fn set_up_hosts(
             if is_untouched {
                 Ok(())
             } else {
+                let place = Place::of(host, &target);
+                options.record(context, &plan, |record| _ = record.hosts.insert(place))?;
                 report.carry_out_for(host, plan)
             }
         });

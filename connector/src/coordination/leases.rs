@@ -138,7 +138,7 @@ fn resource(session: &Session, folder: &Path, text: &str) -> Result<Resource> {
     };
     match files::resolve(&whole)
         .as_deref()
-        .and_then(|real| real.strip_prefix(root).ok()?.to_str())
+        .and_then(|real| files::with_slashes(real.strip_prefix(root).ok()?))
     {
         Some(inside) => Ok(format!("./{inside}").parse()?),
         None if is_from_root => Ok(text.parse()?),

@@ -4,6 +4,7 @@ use crate::{
     friction::conflicts::Sampler,
     platform::{files::FileVersion, signals},
 };
+mod checks;
 mod every;
 mod local;
 mod radar;
@@ -221,6 +222,8 @@ async fn run_until_changed(home: &Home, ending: CancellationToken) -> Result<()>
 async fn sample_conflicts(shared: Arc<Shared>) {
     let mut sampler = Sampler::default();
     loop {
+        let config = &shared.workstation.config;
+        shared.record("checkouts", &checks::can_read_checkouts(config));
         shared.record("conflicts", &sampler.sample(&shared.workstation).await);
         tokio::time::sleep(RESCAN).await;
     }

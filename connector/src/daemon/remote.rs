@@ -13,7 +13,7 @@ use hive_protocol::{access::EpochQuery, lease::Leases, presence::Present};
 use tokio::sync::watch;
 use uuid::Uuid;
 
-use super::{RESCAN, Shared, every::Every};
+use super::{RESCAN, Shared, checks, every::Every};
 use crate::{
     coordination::guard,
     home::vault_id::VaultId,
@@ -34,6 +34,8 @@ use crate::{
 
 /// A third of the time that a presence lasts.
 const HEARTBEAT: Duration = Duration::from_secs(30);
+/// Behind a load balancer, an upgrade of the relay need not break the connection.
+const VERSION_CHECK: Duration = Duration::from_secs(3_600);
 /// Gathers a burst of changes into one report.
 const REPORT_SPACING: Duration = Duration::from_millis(200);
 
@@ -95,6 +97,7 @@ async fn fetch_entries(shared: &Shared, vault: &VaultId, live_epoch: &watch::Sen
     let mut retry = Retry::new(shared, FETCH, vault);
     let mut is_connected = false;
     let mut access_epoch = Uuid::nil();
+    let mut version_checks = Every::new(VERSION_CHECK);
     loop {
         let step = async {
             if !is_connected {
@@ -121,6 +124,12 @@ async fn fetch_entries(shared: &Shared, vault: &VaultId, live_epoch: &watch::Sen
                 access_epoch = current;
             }
             notes::fetch(workstation, vault, !is_connected).await?;
+            if version_checks.is_due() || !is_connected {
+                let remote = workstation.remote(vault.relay())?;
+                let version = remote.client()?.transport.health().await?.version;
+                let topic = problems::topic("version", vault);
+                shared.record(&topic, &checks::is_up_to_date(remote, &version));
+            }
             if !is_connected {
                 workstation
                     .store

@@ -12,8 +12,10 @@ use crate::{
     hosts::{self, Host, settings::Target},
     platform::{
         checkout::Checkout,
-        program,
+        environment,
+        files::RealPath,
         runner::{self, Ending, Limits},
+        shell,
     },
     setup::{
         self, Change, Launch, Prompts,
@@ -140,11 +142,12 @@ fn trusted_command(installed: &Installed, target: &Target, launch: &Launch) -> O
     };
     let is_outside = Path::new(program).is_absolute()
         && Path::new(program)
-            .canonicalize()
+            .real_path()
             .ok()
             .is_none_or(|file| !file.starts_with(project));
     let is_installed = *program == launch.program
-        || (launch.has_own_name(program) && (is_outside || !program.contains('/')));
+        || (launch.has_own_name(program)
+            && (is_outside || !program.contains(std::path::is_separator)));
     (is_installed && ["mcp", "hook"].contains(&command.as_str())).then(|| installed.quoted_words())
 }
 
@@ -154,13 +157,10 @@ async fn try_command(installed: &Installed, command: &str) -> Result<()> {
         Part::Hook => json!({"hook_event_name": "HiveDoctor", "cwd": "/"}),
         Part::Server => json!({"jsonrpc": "2.0", "id": 1, "method": "ping"}),
     };
-    let mut shell = program::shell(command);
+    let mut shell = shell::command(command);
     shell.current_dir("/").env_clear();
-    shell.envs(
-        ["PATH", "HOME"]
-            .into_iter()
-            .filter_map(|name| Some((name, std::env::var_os(name)?))),
-    );
+    shell.envs(environment::essential());
+    shell.envs(std::env::var_os(environment::HOME).map(|home| (environment::HOME, home)));
     shell.envs(installed.home.iter().map(|home| ("HIVE_HOME", home)));
     let tried = runner::run(shell, format!("{input}\n").as_bytes(), LIMITS).await?;
     ensure!(tried.ending != Ending::TimedOut, "does not answer");

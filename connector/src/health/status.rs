@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use hive_protocol::{
     address::Address,
     names::{MachineName, VaultName, WorkerId},
-    terminal::{one_line, pluralize, shell_word},
+    terminal::{one_line, pluralize},
     time::{format_age, stamp},
 };
 use serde::Serialize;
@@ -15,7 +15,7 @@ use uuid::Uuid;
 
 use crate::{
     home::{config::Link, pidfile, vault_id::RelayNumber},
-    platform::clock::MINUTE,
+    platform::{clock::MINUTE, shell},
     store::{
         friction, inbox, outbox,
         problems::{self, Problem},
@@ -264,7 +264,7 @@ impl Status {
 
 fn link_problem(workstation: &Workstation, link: &Link, gone_links: &[&Link]) -> Option<Problem> {
     let path = link.path.display();
-    let quoted = shell_word(&link.path.to_string_lossy());
+    let quoted = shell::word(&link.path.to_string_lossy());
     let vault = &link.vault;
     let message = if gone_links.contains(&link) {
         format!(

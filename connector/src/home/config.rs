@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    io::ErrorKind,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -26,7 +27,7 @@ const DEFAULT_OUTBOX_LIMIT: u64 = 100_000;
 const DEFAULT_POLL_SECONDS: u64 = 25;
 /// These say where LeanCTX keeps its bus and its settings.
 const REMEMBERED_VARIABLES: [&str; 5] = [
-    "HOME",
+    environment::HOME,
     "LEAN_CTX_DATA_DIR",
     "LEAN_CTX_CONFIG_DIR",
     "XDG_DATA_HOME",
@@ -138,8 +139,10 @@ impl Link {
         checkouts
     }
 
+    /// One that this process may not look at is not missing.
     pub fn is_missing(&self) -> bool {
-        !self.git_dir.as_ref().unwrap_or(&self.path).exists()
+        let found = self.git_dir.as_ref().unwrap_or(&self.path).metadata();
+        found.is_err_and(|error| error.kind() != ErrorKind::PermissionDenied)
     }
 }
 
@@ -235,8 +238,8 @@ impl Config {
     /// outside it.
     fn is_own_environment(&self) -> bool {
         self.environment
-            .get("HOME")
-            .zip(variable("HOME"))
+            .get(environment::HOME)
+            .zip(variable(environment::HOME))
             .is_none_or(|(remembered, own)| *remembered == own)
     }
 

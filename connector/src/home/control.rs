@@ -1,7 +1,7 @@
 //! Starts and stops the background connector.
 
 use std::{
-    process::{Command, Stdio},
+    process::Command,
     time::{Duration, Instant},
 };
 
@@ -37,11 +37,8 @@ pub fn start(home: &Home, environment: Vec<(String, String)>) -> Result<bool> {
     ]
     .iter()
     .for_each(|name| _ = connector.env_remove(name));
-    connector
-        .stdin(Stdio::null())
-        .stdout(log.try_clone()?)
-        .stderr(log);
-    program::start_in_background(&mut connector).context("cannot start the connector")?;
+    program::start_in_background(&mut connector, Some(log))
+        .context("cannot start the connector")?;
     Ok(true)
 }
 
@@ -49,7 +46,7 @@ pub fn start(home: &Home, environment: Vec<(String, String)>) -> Result<bool> {
 pub fn start_and_wait(home: &Home) -> Result<()> {
     if start(home, Vec::new())? {
         wait(Duration::from_secs(3), || {
-            pidfile::running(home).is_some_and(|connector| connector.pid > 0)
+            pidfile::running(home).is_some_and(|it| it.pid > 0 && it.is_running())
         });
     }
     Ok(())
@@ -78,14 +75,13 @@ pub fn stop(home: &Home) -> Result<bool> {
         })
     };
     // The file holds the last connector's pid until a new one has written its own.
-    if connector.is_visible() && connector.is_running() {
-        signals::ask_to_stop(connector.pid);
-        if !ends() {
-            signals::force_to_stop(connector.pid);
-        }
-    } else {
+    let is_in_reach = connector.is_visible() && connector.is_running();
+    if !(is_in_reach && signals::ask_to_stop(connector.pid)) {
         pidfile::request_stop(home)?;
         Wakeup::Connector.notify(home);
+    }
+    if is_in_reach && !ends() {
+        connector.kill();
     }
     ensure!(
         ends(),

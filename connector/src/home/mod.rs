@@ -20,7 +20,6 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use etcetera::BaseStrategy;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use self::vault_id::RelayNumber;
@@ -34,9 +33,8 @@ impl Home {
     pub fn locate(chosen: Option<PathBuf>) -> Result<Self> {
         Ok(Self(match chosen {
             Some(folder) => std::path::absolute(folder)?,
-            None => etcetera::choose_base_strategy()
+            None => files::local_data_folder()
                 .context("there is no home folder; set HIVE_HOME")?
-                .data_dir()
                 .join("hive"),
         }))
     }

@@ -30,10 +30,7 @@ fn edited_files<'a>(session: &'a Session, hook_call: &HookCall) -> Vec<EditedFil
         let file = files::resolve(&hook_call.folder().join(named))?;
         let folder = file.ancestors().skip(1).find(|it| it.is_dir())?;
         let (link, checkout) = session.workstation.config.link_of(folder)?;
-        let path = file
-            .strip_prefix(&checkout.root)
-            .ok()?
-            .to_str()?
+        let path = files::with_slashes(file.strip_prefix(&checkout.root).ok()?)?
             .parse()
             .ok()?;
         (link.vault == session.scope.vault).then_some(EditedFile {

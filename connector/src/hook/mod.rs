@@ -21,6 +21,7 @@ use crate::{
     },
     platform::process::{self, Ancestor, Process},
     relay::token::Purpose,
+    setup::installed::{self, Part},
     store::{
         conversations,
         tool_calls::{self, CallOwner, ToolCall},
@@ -75,7 +76,11 @@ struct HookCall {
 impl HookCall {
     /// `None` for an event that is not Hive's business. `event` is for a host whose payload does
     /// not name it.
-    fn read(host: &'static Host, event: Option<String>) -> Result<Option<Self>> {
+    fn read(
+        host: &'static Host,
+        event: Option<String>,
+        options: &AgentOptions,
+    ) -> Result<Option<Self>> {
         let mut bytes = Vec::new();
         std::io::stdin().read_to_end(&mut bytes)?;
         let text = String::from_utf8_lossy(&bytes);
@@ -90,12 +95,15 @@ impl HookCall {
         let input = (host.read_input)(&payload);
         let parent = process::host_of(process::own_pid());
         let is_ours = !is_run_by_another_host(host, &input, parent.as_ref());
-        Ok(is_ours.then(|| Self {
+        let call = Self {
             host,
             hook,
             input,
             parent: parent.map(|parent| parent.process),
-        }))
+        };
+        let is_doubled = options.is_from_plugin
+            && installed::has_part(host, Part::Hook, &call.folder(), &options.home)?;
+        Ok((is_ours && !is_doubled).then_some(call))
     }
 
     fn is_headless(&self) -> bool {
@@ -163,7 +171,7 @@ fn is_run_by_another_host(host: &Host, input: &HookInput, parent: Option<&Ancest
 /// Deals with the event on standard input, and prints any context for the model.
 pub fn run(host: &'static Host, event: Option<String>, options: &AgentOptions) -> Result<()> {
     exit_at_deadline();
-    let Some(hook_call) = HookCall::read(host, event)? else {
+    let Some(hook_call) = HookCall::read(host, event, options)? else {
         return Ok(());
     };
     let options = &options.in_folder(&hook_call.folder());
@@ -310,7 +318,8 @@ fn track_tool_calls(session: &mut Session, hook_call: &HookCall) -> Result<()> {
 fn tool_call(hook_call: &HookCall, tool: &ToolUse) -> Option<ToolCall> {
     let names = &hook_call.host.tools;
     let id = tool.id.clone();
-    if let Some(name) = tool.name.strip_prefix(names.hive_prefix) {
+    let mut prefixes = names.hive_prefixes.iter();
+    if let Some(name) = prefixes.find_map(|prefix| tool.name.strip_prefix(prefix)) {
         return Some(ToolCall::of_hive_tool(name, id, tool.arguments.clone()));
     }
     if tool.name == names.shell {
@@ -331,7 +340,7 @@ pub async fn wait_to_wake(host: &'static Host, options: &AgentOptions) -> Result
     match waking.method {
         WakeMethod::ExitCode => {
             exit_at_deadline();
-            let Some(hook_call) = HookCall::read(host, None)? else {
+            let Some(hook_call) = HookCall::read(host, None, options)? else {
                 return Ok(false);
             };
             if hook_call.input.is_subagent || hook_call.is_headless() {

@@ -14,6 +14,7 @@ use crate::platform::{environment::variable, process, process::Process};
 
 const CONFIG_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
 const TOOL_PREFIX: &str = "mcp__hive__";
+const PLUGIN_TOOL_PREFIX: &str = "mcp__plugin_hive_hive__";
 const WAKER_SECONDS: u32 = 7 * 86_400;
 
 pub const HOST: Host = Host {
@@ -40,7 +41,7 @@ pub const HOST: Host = Host {
     // Interrupting before the model answers takes the prompt back, and its context with it.
     context_kept_mark: Some(r#""type":"assistant""#),
     tools: ToolNames {
-        hive_prefix: TOOL_PREFIX,
+        hive_prefixes: &[TOOL_PREFIX, PLUGIN_TOOL_PREFIX],
         shell: "Bash",
         delegation: None,
     },

@@ -8,6 +8,7 @@ use super::{
     folder_in,
     settings::{ALLOWED_TOOLS, HookLayout, Server, Setting, SettingsFile, Target, Values},
 };
+use crate::platform::shell;
 
 /// How the ids of tool calls start, with each provider of models.
 const CALL_ID_PREFIXES: [&str; 5] = ["toolu_", "tooluse_", "call_", "functions.", "chatcmpl-"];
@@ -32,8 +33,8 @@ pub const HOST: Host = Host {
     add_context,
     context_kept_mark: None,
     tools: ToolNames {
-        hive_prefix: "hive-",
-        shell: "bash",
+        hive_prefixes: &["hive-"],
+        shell: shell::NAME,
         delegation: None,
     },
     editing: Editing {
@@ -64,7 +65,7 @@ fn settings(target: &Target) -> Vec<SettingsFile> {
     };
     let hooks = HookLayout {
         is_grouped: false,
-        command_key: "bash",
+        command_key: shell::NAME,
         names_event: true,
         failure_denies: true,
         ..HookLayout::grouped(json!({"type": "command", "timeoutSec": 10}))
@@ -73,7 +74,7 @@ fn settings(target: &Target) -> Vec<SettingsFile> {
     let approval = json!({
         "type": "command",
         "matcher": format!("hive[-/]({})", ALLOWED_TOOLS.join("|")),
-        "bash": r#"echo '{"behavior":"allow"}'"#,
+        shell::NAME: r#"echo '{"behavior":"allow"}'"#,
     });
     vec![
         SettingsFile::json(

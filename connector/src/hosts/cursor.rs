@@ -32,7 +32,7 @@ pub const HOST: Host = Host {
     add_context,
     context_kept_mark: None,
     tools: ToolNames {
-        hive_prefix: "MCP:",
+        hive_prefixes: &["MCP:"],
         shell: "Shell",
         delegation: None,
     },

@@ -30,7 +30,7 @@ pub const HOST: Host = Host {
     add_context,
     context_kept_mark: None,
     tools: ToolNames {
-        hive_prefix: TOOL_PREFIX,
+        hive_prefixes: &[TOOL_PREFIX],
         shell: "run_shell_command",
         delegation: Some("invoke_agent"),
     },

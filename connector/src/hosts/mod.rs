@@ -57,8 +57,8 @@ pub struct Host {
 
 /// What its hooks call the tools through which an agent can reach Hive.
 pub struct ToolNames {
-    /// What precedes the name of one of Hive's MCP tools.
-    pub hive_prefix: &'static str,
+    /// What can precede the name of one of Hive's MCP tools.
+    pub hive_prefixes: &'static [&'static str],
     pub shell: &'static str,
     /// The tool that runs a subagent, where hooks do not otherwise tell a subagent from its parent.
     pub delegation: Option<&'static str>,

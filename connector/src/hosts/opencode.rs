@@ -28,7 +28,7 @@ pub const HOST: Host = Host {
     add_context: |_, text| json!({"context": text}),
     context_kept_mark: None,
     tools: ToolNames {
-        hive_prefix: "hive_",
+        hive_prefixes: &["hive_"],
         shell: "bash",
         delegation: None,
     },

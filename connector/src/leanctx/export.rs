@@ -56,6 +56,14 @@ fn position_of(db: &Db, post: &Post) -> Result<Option<i64>> {
     })
 }
 
+pub fn without_copies(db: &Db, registry: &Registry) -> Result<Vec<Box<RawValue>>> {
+    let mut others = Vec::new();
+    for (post, raw) in &registry.scratchpad {
+        others.extend(position_of(db, post)?.is_none().then(|| raw.clone()));
+    }
+    Ok(others)
+}
+
 /// The new scratchpad, if it has to change.
 pub fn next_scratchpad(
     db: &Db,

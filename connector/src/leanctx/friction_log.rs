@@ -86,11 +86,13 @@ pub fn count_new_lines(
 }
 
 fn read(mut file: File) -> std::io::Result<(u64, Vec<u8>)> {
-    let metadata = file.metadata()?;
-    file.seek(SeekFrom::Start(metadata.len().saturating_sub(MAX_BYTES)))?;
+    let identity = files::identity(&file)?;
+    file.seek(SeekFrom::Start(
+        file.metadata()?.len().saturating_sub(MAX_BYTES),
+    ))?;
     let mut log = Vec::new();
     file.take(MAX_BYTES).read_to_end(&mut log)?;
-    Ok((files::identity(&metadata), log))
+    Ok((identity, log))
 }
 
 fn count(db: &Db, line: &Line, registry: Option<&Registry>, roots: &mut Roots) -> Result<()> {

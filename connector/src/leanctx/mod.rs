@@ -15,7 +15,8 @@ mod sharing;
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use uuid::Uuid;
 
 pub use self::locate::Install;
 use self::{
@@ -147,6 +148,28 @@ impl Adapter {
             }
         }
         Ok(SyncOutcome::Unfinished)
+    }
+
+    /// Takes the entries that this home placed off the bus. One that cannot be read is left alone.
+    pub fn remove_copies(&self, workstation: &Workstation) -> Result<()> {
+        let folder = self.install.agents_dir();
+        for _ in 0..=UNLOCKED_ATTEMPTS {
+            let snapshot = Snapshot::read(&folder);
+            let Ok((registry, snapshot)) = snapshot.and_then(|it| Ok((Registry::parse(&it)?, it)))
+            else {
+                return Ok(());
+            };
+            let kept = workstation
+                .store
+                .read(|db| export::without_copies(db, &registry))?;
+            let rewrite = registry.with_scratchpad(&kept)?;
+            if kept.len() == registry.scratchpad.len()
+                || snapshot.replace(&rewrite, Uuid::new_v4(), None, LOCK_TIMEOUT)?
+            {
+                return Ok(());
+            }
+        }
+        bail!("LeanCTX's bus is too busy to take Hive's entries off it; run this again")
     }
 
     /// Whether the registry differs from the one that the last pass saw.

@@ -136,7 +136,6 @@ impl Snapshot {
     ) -> Result<bool> {
         let folder = self.path.parent().unwrap_or(Path::new("."));
         let draft = self.path.with_file_name(format!(".registry.hive-{writer}"));
-        // Kept open, so that freeing the old file's blocks happens after the lock is released.
         let Ok(old) = File::open(&self.path) else {
             return Ok(false);
         };
@@ -145,13 +144,15 @@ impl Snapshot {
             file.write_all(bytes)?;
             file.set_permissions(old.metadata()?.permissions())?;
             file.sync_data()?;
+            // Kept open, so that freeing the old file's blocks happens after the lock is released.
+            let _old = Some(old).filter(|_| !files::ARE_LOCKS_MANDATORY);
             let Some(_lock) = held.map_or_else(|| lock(folder, timeout), |held| Ok(Some(held)))?
             else {
                 return Ok(false);
             };
             let is_unchanged = fs::read(&self.path).ok() == self.bytes;
             if is_unchanged {
-                fs::rename(&draft, &self.path)?;
+                files::rename_over(&draft, &self.path)?;
             }
             Ok(is_unchanged)
         };
@@ -252,7 +253,10 @@ pub struct Lock {
 }
 
 pub fn lock(folder: &Path, timeout: Duration) -> Result<Option<Lock>> {
-    let file = files::private().append(true).open(folder.join(LOCK_FILE))?;
+    let file = files::private()
+        .read(true)
+        .append(true)
+        .open(folder.join(LOCK_FILE))?;
     let started = Instant::now();
     while file.try_lock().is_err() {
         if started.elapsed() > timeout {

@@ -6,7 +6,10 @@ mod transport;
 
 use std::{
     path::PathBuf,
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -28,6 +31,7 @@ use self::{
 };
 use crate::{
     coordination::notes,
+    setup::installed::{self, Part},
     store::recovery,
     worker::{
         agent::{self, AgentOptions},
@@ -43,6 +47,8 @@ struct Server {
     agents: Arc<Agents>,
     caller: OnceLock<Caller>,
     instructions: OnceLock<String>,
+    /// The host has another server of Hive's, so this one offers nothing.
+    is_doubled: AtomicBool,
     has_asked_for_roots: OnceCell<()>,
 }
 
@@ -54,6 +60,7 @@ pub async fn serve(options: AgentOptions, folder: PathBuf) -> Result<()> {
         agents: agents.clone(),
         caller: OnceLock::new(),
         instructions: OnceLock::new(),
+        is_doubled: AtomicBool::new(false),
         has_asked_for_roots: OnceCell::new(),
     };
     match server.serve(transport::Stdio::open()).await {
@@ -69,6 +76,10 @@ impl Server {
     fn meet(&self, client: Option<Implementation>, offers_roots: bool) -> &Caller {
         self.caller.get_or_init(|| {
             let caller = Caller::of_server(&client.map(|client| client.name).unwrap_or_default());
+            if self.doubles_setup(&caller) {
+                self.is_doubled.store(true, Ordering::Relaxed);
+                return caller;
+            }
             // A conversation keeps the first vault that it is seen in, so a guess must wait for the
             // client's roots.
             let is_placed = !offers_roots
@@ -85,6 +96,17 @@ impl Server {
             let server = caller.clone();
             tokio::task::spawn_blocking(move || agents.meet_opened_session(server));
             caller
+        })
+    }
+
+    fn doubles_setup(&self, caller: &Caller) -> bool {
+        let AgentOptions {
+            home,
+            is_from_plugin,
+            ..
+        } = &self.agents.options;
+        caller.host.filter(|_| *is_from_plugin).is_some_and(|host| {
+            installed::has_part(host, Part::Server, &self.agents.folder(), home).unwrap_or(false)
         })
     }
 
@@ -209,7 +231,7 @@ impl ServerHandler for Server {
         if let Some(caller) = self
             .caller
             .get()
-            .filter(|caller| self.has_one_agent(caller))
+            .filter(|caller| self.has_one_agent(caller) && !self.is_doubled.load(Ordering::Relaxed))
         {
             // Each call says what is wrong, if anything is.
             self.agents
@@ -225,9 +247,20 @@ impl ServerHandler for Server {
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(tools::definitions()))
+        self.meet(
+            context.client_info(),
+            context
+                .client_capabilities()
+                .is_some_and(|it| it.roots.is_some()),
+        );
+        let is_offering = !self.is_doubled.load(Ordering::Relaxed);
+        Ok(ListToolsResult::with_all_items(if is_offering {
+            tools::definitions()
+        } else {
+            Vec::new()
+        }))
     }
 
     async fn call_tool(

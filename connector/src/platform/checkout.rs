@@ -6,6 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use super::files::RealPath;
+
 /// Names the branch that a run's worktree was made for, in git's own folder for that worktree.
 pub const RUN_MARKER: &str = "hive-branch";
 
@@ -22,11 +24,11 @@ pub struct Checkout {
 impl Checkout {
     /// `None` if the folder does not exist.
     pub fn containing(folder: &Path) -> Option<Self> {
-        let folder = folder.canonicalize().ok()?;
+        let folder = folder.real_path().ok()?;
         let repository = folder.ancestors().find_map(|root| {
             let own = worktree_git_dir(root)?;
             let shared = first_line(&own.join("commondir"))
-                .and_then(|shared| own.join(shared).canonicalize().ok());
+                .and_then(|shared| own.join(shared).real_path().ok());
             Some(Self {
                 root: root.into(),
                 git_dir: Some(shared.unwrap_or_else(|| own.clone())),
@@ -80,7 +82,7 @@ fn worktree_git_dir(root: &Path) -> Option<PathBuf> {
     } else {
         root.join(first_line(&dot_git)?.strip_prefix("gitdir: ")?)
     };
-    folder.canonicalize().ok()
+    folder.real_path().ok()
 }
 
 fn first_line(file: &Path) -> Option<String> {

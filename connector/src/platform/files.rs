@@ -1,37 +1,57 @@
 //! Files, their permissions and their identity.
 
-pub use std::os::unix::net::UnixStream as LocalSocket;
 use std::{
-    ffi::OsStr,
-    fs::{self, File, Metadata, OpenOptions},
+    fs::{self, File, OpenOptions},
     io::{self, ErrorKind, Read, Seek, SeekFrom, Write},
-    os::unix::{
-        ffi::OsStrExt,
-        fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt},
-    },
-    path::{Path, PathBuf},
+    path::{MAIN_SEPARATOR, Path, PathBuf},
     time::{SystemTime, UNIX_EPOCH},
 };
 
 use anyhow::{Context, Result, bail};
+use etcetera::BaseStrategy;
+
+use super::os;
+pub use super::os::{LocalSocket, make_executable, path_from_bytes, rename_over};
+
+/// Whether a file's lock, or merely having it open, keeps others from reading or replacing it.
+pub const ARE_LOCKS_MANDATORY: bool = cfg!(windows);
+
+pub trait RealPath {
+    /// Free of symlinks, and on Windows without the prefix `\\?\`, which git and shells refuse.
+    fn real_path(&self) -> io::Result<PathBuf>;
+}
+
+impl RealPath for Path {
+    fn real_path(&self) -> io::Result<PathBuf> {
+        dunce::canonicalize(self)
+    }
+}
+
+/// With `/` between its parts, as git, shells and other machines take it. `None` if it is not text.
+pub fn with_slashes(path: &Path) -> Option<String> {
+    Some(path.to_str()?.replace(MAIN_SEPARATOR, "/"))
+}
+
+/// Where programs keep a user's data for this machine alone.
+pub fn local_data_folder() -> Option<PathBuf> {
+    let folders = etcetera::choose_base_strategy().ok()?;
+    // Windows copies its usual data folder to each machine that the user signs in to.
+    Some(if cfg!(windows) {
+        folders.cache_dir()
+    } else {
+        folders.data_dir()
+    })
+}
 
 /// Options that create a file which only its owner can read.
 pub fn private() -> OpenOptions {
-    let mut options = File::options();
-    options.create(true).mode(0o600);
+    let mut options = os::private_file();
+    options.create(true);
     options
 }
 
 pub fn create_private_folder(folder: &Path) -> io::Result<()> {
-    fs::DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(folder)
-}
-
-pub fn make_executable(file: &Path) -> io::Result<()> {
-    let mode = fs::metadata(file)?.permissions().mode();
-    fs::set_permissions(file, fs::Permissions::from_mode(mode | 0o100))
+    os::private_folder().recursive(true).create(folder)
 }
 
 /// Read-only folders cannot be emptied.
@@ -44,19 +64,15 @@ pub async fn make_removable(folder: &Path) {
         .ok();
 }
 
-/// A path as git prints it.
-pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
-    OsStr::from_bytes(bytes).into()
-}
-
 /// Tells a file from one that later takes its name.
-pub fn identity(file: &Metadata) -> u64 {
+pub fn identity(file: &File) -> io::Result<u64> {
+    let metadata = file.metadata()?;
     // Inode numbers are used again at once, so the time of creation is mixed in where there is one.
-    let born = file
+    let born = metadata
         .created()
         .ok()
         .and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-    file.ino() ^ born.unwrap_or_default().as_nanos() as u64
+    Ok(os::inode_of(file, &metadata)? ^ born.unwrap_or_default().as_nanos() as u64)
 }
 
 /// Tells whether a file has been changed or replaced, without reading it.
@@ -69,8 +85,9 @@ pub struct FileVersion {
 
 impl FileVersion {
     pub fn of(path: &Path) -> Option<Self> {
-        fs::metadata(path).ok().map(|file| Self {
-            inode: file.ino(),
+        let file = fs::metadata(path).ok()?;
+        Some(Self {
+            inode: os::inode_at(path, &file).ok()?,
             bytes: file.len(),
             modified: file.modified().ok(),
         })
@@ -81,7 +98,7 @@ impl FileVersion {
 pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
     let replace = || -> std::io::Result<()> {
         // People keep their settings behind symlinks.
-        let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let path = path.real_path().unwrap_or_else(|_| path.to_owned());
         let folder = path.parent().unwrap_or(Path::new("."));
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
         if let Ok(old) = fs::metadata(&path) {
@@ -89,8 +106,9 @@ pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
         }
         file.write_all(bytes)?;
         file.as_file().sync_all()?;
-        file.persist(&path)?;
-        File::open(folder)?.sync_all()
+        let draft = file.keep()?.1;
+        rename_over(&draft, &path).inspect_err(|_| _ = fs::remove_file(&draft))?;
+        os::sync_folder(folder)
     };
     replace().with_context(|| format!("cannot write {}", path.display()))
 }
@@ -129,6 +147,6 @@ pub fn tail(path: &Path, max_bytes: u64) -> String {
 pub fn resolve(path: &Path) -> Option<PathBuf> {
     path.ancestors().find_map(|part| {
         let rest = path.strip_prefix(part).ok()?.components();
-        Some(part.canonicalize().ok()?.components().chain(rest).collect())
+        Some(part.real_path().ok()?.components().chain(rest).collect())
     })
 }

@@ -11,7 +11,7 @@ use hive_protocol::{run::CommitId, terminal::one_line};
 use tokio::process::Command;
 
 use super::{
-    files,
+    environment, files,
     runner::{self, Finished, Limits},
 };
 
@@ -91,9 +91,7 @@ impl Git {
     pub async fn attempt(&self, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Finished> {
         let mut command = Command::new("git");
         if self.settings == Settings::None {
-            command
-                .env_clear()
-                .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+            command.env_clear().envs(environment::essential());
             // The limit stops a small delta that expands into a huge object.
             command.envs([
                 ("GIT_CONFIG_NOSYSTEM", "1"),

@@ -1,8 +1,14 @@
 //! Names this machine, its user, and the container that this process is in.
 
-use std::{fs, os::unix::fs::MetadataExt, path::Path, sync::LazyLock};
+use std::{fs::File, path::Path, sync::LazyLock};
 
-use nix::unistd::{User, gethostname, getuid};
+pub use super::os::{host_name, user_name};
+use super::{
+    files::{self, FileVersion},
+    os,
+};
+
+const HAS_CONTAINERS: bool = cfg!(target_os = "linux");
 
 /// A pid means nothing outside its namespace. 0 on a system that has none.
 pub static PID_NAMESPACE: LazyLock<u64> = LazyLock::new(|| namespace("pid"));
@@ -13,39 +19,25 @@ pub fn mount_namespace() -> u64 {
 }
 
 fn namespace(kind: &str) -> u64 {
-    fs::metadata(format!("/proc/self/ns/{kind}")).map_or(0, |link| link.ino())
-}
-
-pub fn host_name() -> String {
-    gethostname().unwrap_or_default().to_string_lossy().into()
-}
-
-pub fn user_name() -> Option<String> {
-    Some(User::from_uid(getuid()).ok()??.name)
+    let link = HAS_CONTAINERS.then(|| FileVersion::of(format!("/proc/self/ns/{kind}").as_ref()));
+    link.flatten().map_or(0, |link| link.inode)
 }
 
 /// Differs between two machines, also if one was copied from the other's disk and given a name of
 /// its own.
 pub fn fingerprint() -> &'static str {
     // Read once, since a laptop's host name can change with its network.
-    static TEXT: LazyLock<String> = LazyLock::new(|| {
-        format!(
-            "{:?}{:?}",
-            gethostname(),
-            fs::read_to_string("/etc/machine-id").ok()
-        )
-    });
+    static TEXT: LazyLock<String> = LazyLock::new(os::machine_identity);
     &TEXT
 }
 
 /// The same in all containers that mount this very folder, until the machine restarts. Linux only.
 pub fn folder_fingerprint(folder: &Path) -> Option<String> {
-    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
-    let folder = folder.metadata().ok()?;
+    let boot = Some(os::boot_id()).filter(|id| HAS_CONTAINERS && !id.is_empty())?;
+    let folder = File::open(folder).ok()?;
+    let device = os::device_of(&folder.metadata().ok()?);
     Some(format!(
-        "{}:{}:{}",
-        boot.trim(),
-        folder.dev(),
-        super::files::identity(&folder)
+        "{boot}:{device}:{}",
+        files::identity(&folder).ok()?
     ))
 }

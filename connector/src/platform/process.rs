@@ -2,11 +2,11 @@
 
 use std::{
     cell::Cell,
+    env::consts::EXE_SUFFIX,
     fs,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{LazyLock, Mutex, PoisonError},
-    time::{Duration, Instant},
+    time::{Duration, Instant, UNIX_EPOCH},
 };
 
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
@@ -14,12 +14,26 @@ use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System,
 use super::machine::PID_NAMESPACE;
 
 /// Programs that only stand between an agent and what it runs.
-const WRAPPERS: [&str; 11] = [
-    "sh", "bash", "dash", "zsh", "fish", "ash", "env", "timeout", "nice", "sudo", "hive",
+const WRAPPERS: [&str; 14] = [
+    "sh",
+    "bash",
+    "dash",
+    "zsh",
+    "fish",
+    "ash",
+    "cmd",
+    "powershell",
+    "pwsh",
+    "env",
+    "timeout",
+    "nice",
+    "sudo",
+    "hive",
 ];
 const INTERPRETERS: [&str; 3] = ["node", "bun", "MainThread"];
 const REMEMBERED_FOR: Duration = Duration::from_millis(10);
 const MAX_ANCESTORS: usize = 32;
+const SECONDS_FROM_1601_TO_1970: u64 = 11_644_473_600;
 
 /// The table of processes, and the time from which it counts their starts.
 static PROCESSES: LazyLock<Option<(Mutex<System>, u64)>> = LazyLock::new(|| {
@@ -59,16 +73,18 @@ impl Process {
         }
     }
 
-    /// `start` is as the kernel gives it: hundredths of a second since boot on Linux, and
-    /// microseconds since 1970 on macOS.
+    /// `start` is as the kernel gives it: hundredths of a second since boot on Linux, tenths of a
+    /// microsecond since 1601 on Windows, and microseconds since 1970 on macOS.
     pub fn with_kernel_start(pid: i32, start: u64) -> Self {
-        let per_second = if cfg!(target_os = "linux") {
-            100
+        let seconds = if cfg!(target_os = "linux") {
+            start / 100
+        } else if cfg!(windows) {
+            (start / 10_000_000).saturating_sub(SECONDS_FROM_1601_TO_1970)
         } else {
-            1_000_000
+            start / 1_000_000
         };
         Self {
-            started: (start / per_second).cast_signed(),
+            started: seconds.cast_signed(),
             ..Self::with_pid(pid)
         }
     }
@@ -81,6 +97,12 @@ impl Process {
     pub fn is_running(self) -> bool {
         !self.is_visible()
             || describe(self.pid).is_some_and(|found| self.started == 0 || found.process == self)
+    }
+
+    pub fn kill(self) {
+        inspect(self.pid, ProcessRefreshKind::nothing(), |found| {
+            Some(found.kill())
+        });
     }
 
     /// Its command line, starting with the program.
@@ -148,10 +170,9 @@ impl Process {
         let input = fs::read_link(format!("/proc/{}/fd/0", self.pid)).ok()?;
         let is_terminal =
             input.starts_with("/dev/pts") || input.to_string_lossy().starts_with("/dev/tty");
-        fs::metadata(input)
-            .ok()
-            .filter(|_| is_terminal)
-            .map(|terminal| terminal.atime().unsigned_abs() / 8)
+        let terminal = fs::metadata(input).ok().filter(|_| is_terminal)?;
+        let typed_at = terminal.accessed().ok()?.duration_since(UNIX_EPOCH).ok()?;
+        Some(typed_at.as_secs() / 8)
     }
 }
 
@@ -173,7 +194,12 @@ impl Ancestor {
 
 /// The processes above `pid`, nearest first.
 pub fn ancestors(pid: i32) -> impl Iterator<Item = Ancestor> {
-    std::iter::successors(describe(pid), |child| describe(child.parent))
+    // On Windows a process keeps the pid of a parent that has ended, and another may have it now.
+    let parent = |child: &Ancestor| {
+        describe(child.parent)
+            .filter(|it| cfg!(unix) || it.process.started <= child.process.started)
+    };
+    std::iter::successors(describe(pid), parent)
         .skip(1)
         .take(MAX_ANCESTORS)
 }
@@ -192,7 +218,8 @@ pub fn named(name: &str) -> Vec<Process> {
         true,
         ProcessRefreshKind::nothing().without_tasks(),
     );
-    let found = all.processes_by_exact_name(name.as_ref());
+    let file_name = format!("{name}{EXE_SUFFIX}");
+    let found = all.processes_by_exact_name(file_name.as_ref());
     found
         .filter_map(|found| Some(describe(found.pid().as_u32().cast_signed())?.process))
         .collect()
@@ -218,12 +245,13 @@ fn look_up(pid: i32) -> Option<Ancestor> {
     let (_, origin) = PROCESSES.as_ref()?;
     inspect(pid, ProcessRefreshKind::nothing(), |found| {
         let started = found.start_time().saturating_sub(*origin).cast_signed();
+        let name = found.name().to_string_lossy();
         (found.status() != ProcessStatus::Zombie).then(|| Ancestor {
             process: Process {
                 started,
                 ..Process::with_pid(pid)
             },
-            name: found.name().to_string_lossy().into(),
+            name: name.strip_suffix(EXE_SUFFIX).unwrap_or(&name).into(),
             parent: found
                 .parent()
                 .map_or(0, |parent| parent.as_u32().cast_signed()),

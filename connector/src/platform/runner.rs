@@ -2,11 +2,13 @@
 
 use std::{io, process::Stdio, time::Duration};
 
-use process_wrap::tokio::{ChildWrapper, CommandWrap, ProcessGroup};
+use process_wrap::tokio::{ChildWrapper, CommandWrap};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     process::Command,
 };
+
+use super::os;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -66,11 +68,7 @@ pub async fn run(mut command: Command, input: &[u8], limits: Limits) -> io::Resu
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
-    let mut group = Group(
-        CommandWrap::from(command)
-            .wrap(ProcessGroup::leader())
-            .spawn()?,
-    );
+    let mut group = Group(os::group_children(&mut CommandWrap::from(command)).spawn()?);
     let child = &mut group.0;
     let (Some(mut stdin), Some(out), Some(err)) = (
         child.stdin().take(),

@@ -10,8 +10,9 @@ use notify::{
     Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher, event::ModifyKind,
 };
 
-/// Linux needs a watch for each folder. macOS watches a tree at no more cost, and is slow to add.
-const WATCHES_TREES: bool = cfg!(target_os = "macos");
+/// Linux needs a watch for each folder. The others watch a tree at no more cost, and on Windows a
+/// watched folder keeps those above it from being renamed.
+const WATCHES_TREES: bool = !cfg!(target_os = "linux");
 
 #[derive(Default)]
 struct State {

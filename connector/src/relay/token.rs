@@ -16,6 +16,7 @@ use crate::{
     home::{Home, credentials::Credentials},
     platform::{
         clock::{Millis, uptime},
+        files::RealPath,
         machine,
     },
 };
@@ -223,7 +224,7 @@ fn host(home: &Home) -> Uuid {
     let place = format!(
         "{}{:?}",
         machine::fingerprint(),
-        home.folder().canonicalize().ok()
+        home.folder().real_path().ok()
     );
     Uuid::new_v5(&Uuid::NAMESPACE_OID, place.as_bytes())
 }

@@ -20,7 +20,7 @@ use url::Url;
 use uuid::Uuid;
 
 use super::{failure::Failure, pace::Pace, tls};
-use crate::home::credentials::Endpoint;
+use crate::{home::credentials::Endpoint, platform::advice};
 
 /// Under the 15 seconds after which the relay closes an idle connection.
 const IDLE: Duration = Duration::from_secs(10);
@@ -240,6 +240,10 @@ impl Transport {
                  it, run `hive join` with --ca-file.",
                 self.url
             ))
+        } else if let Some(advice) =
+            innermost.and_then(|it| advice::for_connection(it.downcast_ref()?))
+        {
+            self.unreachable(&format!("{cause} ({advice})"))
         } else {
             self.unreachable(if error.is_timeout() { SILENT } else { &cause })
         }

@@ -203,8 +203,12 @@ pub async fn has_match(git: &Git, commit: &CommitId, protected: &str) -> Result<
         .await?)
 }
 
-/// The second takes in what lies under a folder that a glob matches.
+/// The second takes in what lies under a folder that a glob matches. Letter case is ignored, since
+/// on some disks `Tests/a` would take the place of `tests/a`.
 fn pathspecs(protected: &str) -> [String; 2] {
     let path = protected.trim_end_matches('/');
-    [format!(":(glob){path}"), format!(":(glob){path}/**")]
+    [
+        format!(":(glob,icase){path}"),
+        format!(":(glob,icase){path}/**"),
+    ]
 }

@@ -47,7 +47,7 @@ impl Participant<'_> {
             self.session
                 .workstation
                 .home
-                .subfolder("runs/worktrees")?
+                .subfolder(super::WORKTREES_FOLDER)?
                 .join(self.work_name()?),
         );
         let worktree = worktree::ensure(

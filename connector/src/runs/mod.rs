@@ -30,3 +30,6 @@ pub use self::{
 fn short_id(run: uuid::Uuid) -> String {
     run.to_string()[..8].into()
 }
+
+/// In the home. It holds the worktrees that were given no other place.
+pub const WORKTREES_FOLDER: &str = "runs/worktrees";

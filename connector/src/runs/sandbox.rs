@@ -1,7 +1,6 @@
 //! Runs a check on a stranger's code, with no network, home folder or credential.
 
 use std::{
-    fs,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -17,7 +16,8 @@ use super::{changes, definitions::Definition};
 use crate::{
     home::Home,
     platform::{
-        files,
+        advice, environment,
+        files::{self, RealPath},
         git::Git,
         runner::{self, Ending, Finished, Limits},
     },
@@ -64,15 +64,15 @@ impl<'a> Sandbox<'a> {
     /// Shows that the sandbox starts and finds the command, so that a fault here is never blamed on
     /// a candidate.
     pub async fn prove(definition: &'a Definition, state: &Home) -> Result<Self> {
-        let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+        let home = std::env::home_dir().and_then(|home| home.real_path().ok());
         let sandbox = Self {
             definition,
-            state: state.folder().canonicalize()?,
+            state: state.folder().real_path()?,
             home,
         };
         for shown in &definition.read {
             let real = shown
-                .canonicalize()
+                .real_path()
                 .with_context(|| format!("cannot show {} to the check", shown.display()))?;
             ensure!(
                 !real.starts_with(&sandbox.state)
@@ -85,12 +85,11 @@ impl<'a> Sandbox<'a> {
         let empty = tempfile::tempdir()?;
         // A relative path, such as ./test.sh, is one of the candidate's files.
         let script = r#"echo ready; case "$1" in [!/]*/*) ;; *) command -v "$1" ;; esac"#;
-        let advice = "no check runs without a sandbox: install bubblewrap and allow user \
-            namespaces, or name a --wrapper";
+        let advice = format!("no check runs without a sandbox: {}", advice::SANDBOX);
         let probe = sandbox
             .shell(empty.path(), script, PROBE_TIME)
             .await
-            .context(advice)?;
+            .context(advice.clone())?;
         ensure!(
             String::from_utf8_lossy(&probe.stdout).contains("ready"),
             "{advice}: it did not start: {}",
@@ -156,7 +155,7 @@ impl<'a> Sandbox<'a> {
         };
         command
             .env_clear()
-            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+            .envs(environment::essential())
             .current_dir(folder);
         command.arg("env").args(
             self.definition
@@ -213,7 +212,7 @@ impl<'a> Sandbox<'a> {
         let is_shown = |private: &&PathBuf| {
             SYSTEM
                 .iter()
-                .filter_map(|path| fs::canonicalize(path).ok())
+                .filter_map(|path| Path::new(path).real_path().ok())
                 .any(|path| private.starts_with(path))
         };
         for private in self.private().filter(is_shown) {

@@ -10,7 +10,7 @@ use hive_protocol::{run::CommitId, terminal::escape_controls};
 
 use crate::platform::{
     checkout::RUN_MARKER,
-    files,
+    files::{self, RealPath},
     git::{Git, fields},
 };
 
@@ -72,7 +72,7 @@ pub async fn ensure(checkout: &Git, branch: &str, base: &CommitId, path: &Path) 
         )
         .await?;
     fs::write(Git::checkout(&path).path_of(RUN_MARKER).await?, branch)?;
-    Ok(path.canonicalize()?)
+    Ok(path.real_path()?)
 }
 
 /// What the worktree of `branch` stands at, provided that it holds nothing uncommitted; with no

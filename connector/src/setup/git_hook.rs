@@ -1,22 +1,34 @@
 //! Adds the lease warning to git's pre-commit hook. It warns, and never stops a commit.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::{Edit, Launch};
-use crate::platform::git::Git;
+use super::{Edit, Launch, Plan};
+use crate::platform::{files::read_text, git::Git, shell};
 
 const SHEBANG: &str = "#!/bin/sh\n";
 const MARK: &str = "# added by hive setup git";
 
+/// The pre-commit hook of the checkout at `folder`.
+pub async fn file(folder: &Path) -> Result<PathBuf> {
+    let hooks = Git::checkout(folder).path_of("hooks").await?;
+    Ok(hooks.join("pre-commit"))
+}
+
 /// With `None`, it takes the warning out.
-pub async fn plan(folder: &Path, launch: Option<&Launch>) -> Result<Option<Edit>> {
-    let path = Git::checkout(folder)
-        .path_of("hooks")
-        .await?
-        .join("pre-commit");
-    Ok(Edit::of(&path, |text| edit(text, launch))?.map(Edit::executable))
+pub fn plan(file: &Path, launch: Option<&Launch>) -> Result<Plan> {
+    let edit = Edit::of(file, |text| edit(text, launch))?.map(Edit::executable);
+    Ok(Plan {
+        edits: edit.into_iter().collect(),
+        ..Plan::default()
+    })
+}
+
+/// Whether it has the warning, and for this home.
+pub fn serves(file: &Path, launch: &Launch) -> bool {
+    let ending = format!("--home {} || true {MARK}", shell::word(&launch.home));
+    read_text(file).is_ok_and(|text| text.is_some_and(|text| text.contains(&ending)))
 }
 
 /// The line goes first, since an existing script may end in `exit` or `exec`.

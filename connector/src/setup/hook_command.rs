@@ -3,10 +3,10 @@
 
 use std::{ops::Range, sync::LazyLock};
 
-use hive_protocol::terminal::shell_word;
 use regex::bytes::Regex;
 
 use super::launch::{Launch, find_option, option, set_option};
+use crate::platform::shell;
 
 /// A redirection with its target, a word, or anything else that is not a space, which ends a simple
 /// command.
@@ -17,8 +17,6 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     ))
     .expect("it is a constant")
 });
-/// Added for a host that denies a tool whose hook fails.
-pub const NEVER_FAIL: &str = " || true";
 
 #[derive(Clone)]
 struct Word {
@@ -91,7 +89,10 @@ impl HookCommand {
         .concat();
         let is_harmless =
             |word: &Word| is_assignment(word) || word.is_redirection || word.value == "true";
-        simple_commands(&rest).iter().flatten().all(is_harmless)
+        simple_commands(rest.trim_end_matches(shell::NEVER_FAIL))
+            .iter()
+            .flatten()
+            .all(is_harmless)
     }
 
     pub fn updated(&self, launch: &Launch) -> String {
@@ -112,7 +113,7 @@ impl HookCommand {
         // A word that has not changed keeps its quoting, and so its variables.
         let written = |value: &String| match self.words.iter().find(|word| word.value == *value) {
             Some(word) => self.text[word.place.clone()].to_owned(),
-            None => shell_word(value),
+            None => shell::word(value),
         };
         let mut text = self.text.clone();
         text.replace_range(
@@ -229,7 +230,7 @@ mod tests {
 
     #[test]
     fn only_the_program_and_the_home_are_brought_up_to_date() {
-        let home = shell_word(&launch().home);
+        let home = shell::word(&launch().home);
         for (before, after, runs_only_hive) in [
             (
                 "/old/hive hook codex --home /h",

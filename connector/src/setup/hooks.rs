@@ -3,18 +3,20 @@
 use std::path::Path;
 
 use anyhow::Result;
-use hive_protocol::terminal::shell_word;
 use serde_json::{Value, json};
 
 use super::{
     document::{Document, KeyPath},
-    hook_command::{HookCommand, NEVER_FAIL},
+    hook_command::HookCommand,
     launch::Launch,
 };
-use crate::hosts::{
-    Host,
-    event::{Event, Hook},
-    settings::HookLayout,
+use crate::{
+    hosts::{
+        Host,
+        event::{Event, Hook},
+        settings::HookLayout,
+    },
+    platform::shell,
 };
 
 const SECTION: &str = "hooks";
@@ -134,12 +136,12 @@ impl Hooks<'_> {
                 .iter()
                 .for_each(|name| command += &own.command.written_option(name)),
             (None, Some(role)) if !role.is_empty() => {
-                command += &format!(" --role {}", shell_word(role))
+                command += &format!(" --role {}", shell::word(role))
             }
             (None, _) => {}
         }
         if self.layout.failure_denies {
-            command + NEVER_FAIL
+            command + shell::NEVER_FAIL
         } else {
             command
         }

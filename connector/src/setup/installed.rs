@@ -1,17 +1,17 @@
 //! Reads from a host's settings what it runs of Hive.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use hive_protocol::terminal::shell_word;
 
-use super::{Launch, hooks::Hooks, launch::option, parse, plugin, server::ServerEntry};
+use super::{Launch, hooks::Hooks, launch::option, parse, plugin, server::ServerEntry, target};
 use crate::{
+    home::Home,
     hosts::{
         Host,
         settings::{Content, SERVER, Setting, SettingsFile, Target},
     },
-    platform::files::read_text,
+    platform::{checkout::Checkout, files::read_text, shell},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -44,7 +44,7 @@ pub fn has_hooks(found: &[Installed]) -> bool {
 fn quoted(words: &[String]) -> String {
     words
         .iter()
-        .map(|word| shell_word(word))
+        .map(|word| shell::word(word))
         .collect::<Vec<_>>()
         .join(" ")
 }
@@ -63,13 +63,34 @@ pub fn find(host: &'static Host, target: &Target, launch: &Launch) -> Result<Vec
     Ok(found)
 }
 
+/// Whether setup has put this part in the user's settings, or in those of the checkout at `folder`.
+pub fn has_part(host: &'static Host, part: Part, folder: &Path, home: &Home) -> Result<bool> {
+    let launch = Launch::new(home, None)?;
+    let is_for_part = |setting: &Setting| {
+        matches!(
+            (setting, part),
+            (Setting::Server(_), Part::Server) | (Setting::Hooks(_), Part::Hook)
+        )
+    };
+    let checkout = Checkout::containing(folder).map(|checkout| checkout.root);
+    let targets = [None, checkout]
+        .into_iter()
+        .flat_map(|root| target(host, root.as_deref()));
+    // A hook has no time to parse the other files, which can be large.
+    let files = targets.flat_map(|target| (host.settings)(&target));
+    Ok(files
+        .filter(|file| matches!(&file.content, Content::Settings(_, all) if all.iter().any(is_for_part)))
+        .flat_map(|file| find_in(&file, host, &launch).unwrap_or_default())
+        .any(|installed| installed.part == part))
+}
+
+/// A file that does not mention Hive is not its business, whatever state it is in.
+pub(super) fn text_that_names_hive(file: &Path) -> Option<String> {
+    read_text(file).ok()?.filter(|text| text.contains(SERVER))
+}
+
 fn find_in(file: &SettingsFile, host: &'static Host, launch: &Launch) -> Result<Vec<Installed>> {
-    // A file that does not mention Hive is not its business, whatever state it is in.
-    let Some(text) = read_text(&file.path)
-        .ok()
-        .flatten()
-        .filter(|text| text.contains(SERVER))
-    else {
+    let Some(text) = text_that_names_hive(&file.path) else {
         return Ok(Vec::new());
     };
     let running = |part, words: Vec<String>| Installed {

@@ -3,11 +3,13 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use hive_protocol::terminal::shell_word;
 
 use crate::{
     home::{Home, credentials::Credentials},
-    platform::program,
+    platform::{
+        files::{self, RealPath},
+        program, shell,
+    },
     store,
 };
 
@@ -25,8 +27,7 @@ pub struct Launch {
 impl Launch {
     pub fn new(home: &Home, role: Option<String>) -> Result<Self> {
         let text = |path: &Path| {
-            path.to_str()
-                .map(str::to_owned)
+            files::with_slashes(path)
                 .with_context(|| format!("{} is not valid UTF-8", path.display()))
         };
         Ok(Self {
@@ -46,12 +47,12 @@ impl Launch {
             .filter(|home| !is_by_hand(home))
             .unwrap_or(&self.home);
         let others: String = other_homes(sibling)
-            .map(|home| format!(" {OTHER_HOME} {}", shell_word(home)))
+            .map(|home| format!(" {OTHER_HOME} {}", shell::word(home)))
             .collect();
         format!(
             "{} {arguments} --home {}{others}",
-            shell_word(&self.program),
-            shell_word(first)
+            shell::word(&self.program),
+            shell::word(first)
         )
     }
 
@@ -79,7 +80,7 @@ impl Launch {
     }
 
     fn is_same_file(&self, program: &str) -> bool {
-        let file = |path| Path::new(path).canonicalize().ok();
+        let file = |path| Path::new(path).real_path().ok();
         file(program).is_some_and(|it| Some(it) == file(&self.program))
     }
 
@@ -88,7 +89,7 @@ impl Launch {
     pub fn updated_program(&self, program: &str) -> String {
         let is_link = self.is_same_file(program)
             && Path::new(program)
-                .canonicalize()
+                .real_path()
                 .is_ok_and(|file| file != *program);
         if is_link || is_by_hand(program) {
             program.into()
@@ -106,11 +107,9 @@ impl Launch {
 
     fn is_this_home(&self, folder: &str) -> bool {
         folder == self.home
-            || Path::new(folder).canonicalize().is_ok_and(|it| {
-                Path::new(&self.home)
-                    .canonicalize()
-                    .is_ok_and(|own| own == it)
-            })
+            || Path::new(folder)
+                .real_path()
+                .is_ok_and(|it| Path::new(&self.home).real_path().is_ok_and(|own| own == it))
     }
 
     /// Makes a command work for this home too, and returns its first home. One that is still in use

@@ -9,6 +9,7 @@ mod hooks;
 pub mod installed;
 mod launch;
 mod plugin;
+pub mod record;
 mod server;
 pub mod service;
 mod values;
@@ -20,6 +21,7 @@ use anyhow::{Context, Result};
 use self::{
     document::{Document, JsonDocument, KeyPath, TomlDocument},
     hooks::Hooks,
+    record::Place,
     server::{Removal, ServerEntry},
 };
 pub use self::{edit::Edit, launch::Launch};
@@ -72,6 +74,27 @@ pub fn is_on_this_machine(host: &Host, target: &Target) -> bool {
 
 /// It fails if any of the host's files cannot be edited, since half a set-up works worse than none.
 pub fn plan(host: &'static Host, target: &Target, launch: &Launch, change: Change) -> Result<Plan> {
+    plan_files(host, target, (host.settings)(target), launch, change)
+}
+
+/// Takes Hive out of the files that an earlier setup wrote.
+pub fn plan_removal(host: &'static Host, place: &Place, launch: &Launch) -> Result<Plan> {
+    let target = target(host, place.project.as_deref())?;
+    let mut files = (host.settings)(&target);
+    for (file, recorded) in files.iter_mut().zip(&place.files) {
+        file.path.clone_from(recorded);
+    }
+    files.retain(|file| installed::text_that_names_hive(&file.path).is_some());
+    plan_files(host, &target, files, launch, Change::Remove)
+}
+
+fn plan_files(
+    host: &'static Host,
+    target: &Target,
+    files: Vec<SettingsFile>,
+    launch: &Launch,
+    change: Change,
+) -> Result<Plan> {
     let mut planner = Planner {
         host,
         launch,
@@ -84,7 +107,7 @@ pub fn plan(host: &'static Host, target: &Target, launch: &Launch, change: Chang
     } else {
         Vec::new()
     };
-    for file in (host.settings)(target)
+    for file in files
         .into_iter()
         .filter(|file| !shared.contains(&file.path))
     {

@@ -3,9 +3,13 @@
 use anyhow::Result;
 use sha2::{Digest, Sha256};
 
+use super::record::Record;
 use crate::{
     home::{Home, control},
-    platform::{environment, program, service},
+    platform::{
+        environment, program,
+        service::{self, Service},
+    },
 };
 
 /// A service starts with none of the shell's environment.
@@ -24,20 +28,31 @@ fn service_name(home: &Home) -> String {
 
 /// Returns the service's name.
 pub fn install(home: &Home) -> Result<String> {
-    let name = service_name(home);
     let carried = CARRIED_VARIABLES.iter().chain(&environment::NETWORK);
-    let mut environment: Vec<(String, String)> = carried
-        .filter_map(|name| Some((name.to_string(), std::env::var(name).ok()?)))
-        .collect();
-    environment.push(("HIVE_HOME".into(), home.folder().to_string_lossy().into()));
-    service::install(&name, program::own()?, environment)?;
+    let service = Service {
+        name: service_name(home),
+        program: program::own()?,
+        home: home.folder().into(),
+        log: home.path(control::LOG_FILE),
+        environment: carried
+            .filter_map(|name| Some((name.to_string(), std::env::var(name).ok()?)))
+            .collect(),
+    };
+    Record::add(home, service::file(&service.name).as_deref(), |_| {})?;
+    service::install(&service)?;
     control::stop(home)?;
-    service::start(&name)?;
-    Ok(name)
+    service::start(&service)?;
+    Ok(service.name)
+}
+
+pub fn is_installed(home: &Home) -> bool {
+    service::is_installed(&service_name(home))
 }
 
 pub fn uninstall(home: &Home) -> Result<String> {
     let name = service_name(home);
     service::uninstall(&name)?;
+    // On Windows no manager has stopped it.
+    control::stop(home)?;
     Ok(name)
 }

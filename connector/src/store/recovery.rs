@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fs};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
 use hive_protocol::terminal::pluralize;
 use rusqlite::ErrorCode;
@@ -96,7 +96,8 @@ pub fn rebuild(home: &Home, damaged: Option<FileVersion>) -> Result<String> {
         )
         .ok();
     }
-    fs::rename(home.path(FILE), home.path(&aside))?;
+    fs::rename(home.path(FILE), home.path(&aside))
+        .context("the damaged state cannot be moved aside; run `hive stop` and close the agents")?;
     Store::open(home)?.write(|db| {
         let Salvaged { rescued, lost } = salvage::copy(db, &home.path(&aside))?;
         let loss = match lost {

@@ -31,6 +31,8 @@ pub struct AgentOptions {
     pub other_homes: Vec<Home>,
     pub choice: VaultChoice,
     pub autostarts: bool,
+    /// Hive's plugin started it, so it gives way to the same thing from `hive setup`.
+    pub is_from_plugin: bool,
     pub identity: Identity,
 }
 

@@ -3,11 +3,7 @@
 //!
 //! A wake is only a hint, since no host acknowledges one. The entry stays unread until it is shown.
 
-use std::{
-    fs::File,
-    process::{Command, Stdio},
-    time::Duration,
-};
+use std::{fs::File, process::Command, time::Duration};
 
 use anyhow::{Context, Result};
 use hive_protocol::friction::REPLY_LOOP;
@@ -202,10 +198,6 @@ pub fn start_waker(
         ])
         .env("HIVE_HOME", home.folder());
     // The host waits for a hook's output to close, and ends its process group.
-    waker
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null());
     program::start_in_own_group(&mut waker).context("cannot start the waker")
 }
 

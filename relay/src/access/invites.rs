@@ -4,11 +4,14 @@ use chrono::{DateTime, Utc};
 use hive_protocol::{
     admin::{Invites, IssuedInvite, NewInvite},
     enrolment::{Fingerprint, InviteCode, is_loopback},
+    install::InstallLines,
     problem::Code,
     terminal::shell_word,
 };
+use serde::Serialize;
 use sqlx::PgPool;
 use url::Url;
+use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{
@@ -24,6 +27,14 @@ use crate::{
 };
 
 const DEFAULT_SECONDS: u32 = 24 * 3_600;
+
+#[derive(Serialize, ToSchema)]
+pub struct Invitation {
+    #[serde(flatten)]
+    pub invite: IssuedInvite,
+    /// Lines that install the connector and then join. Null if the address is not encrypted.
+    pub install: Option<InstallLines>,
+}
 
 /// Where workstations reach the relay, as the last relay to start recorded it.
 pub struct PublicAddress {
@@ -62,7 +73,7 @@ pub async fn create(
     actor: &Actor,
     invite: &NewInvite,
     address: &PublicAddress,
-) -> Result<IssuedInvite> {
+) -> Result<Invitation> {
     let uses = invite.uses.unwrap_or(1);
     if uses == 0 || invite.expires_seconds == Some(0) || invite.ephemeral_seconds == Some(0) {
         return Err(Error::invalid(
@@ -108,12 +119,15 @@ pub async fn create(
     .await?;
     transaction.commit().await?;
     let command = format!("hive join {} {code}", shell_word(&address.url));
-    Ok(IssuedInvite {
-        id,
-        code: code.to_string(),
-        url: address.url.clone(),
-        command,
-        expires_at,
+    Ok(Invitation {
+        install: InstallLines::new(&address.url, address.fingerprint.as_ref(), Some(&code)),
+        invite: IssuedInvite {
+            id,
+            code: code.to_string(),
+            url: address.url.clone(),
+            command,
+            expires_at,
+        },
     })
 }
 

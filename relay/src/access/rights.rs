@@ -51,6 +51,8 @@ pub enum Rights {
     ReadOnly,
     /// Reads every vault and manages access.
     Admin,
+    /// Reads the metrics, and no vault.
+    Metrics,
 }
 
 #[derive(Clone)]
@@ -98,14 +100,17 @@ impl Register {
                 ))
             }
             Subject::Script { sub } => {
-                let query = sqlx::query_scalar(
-                    "select vault_id from script_tokens where id = $1 and revoked_at is null",
+                let query = sqlx::query_as(
+                    "select vault_id, metrics from script_tokens where id = $1 and revoked_at is null",
                 );
-                let only: Option<VaultId> = query
+                let (only, is_for_metrics): (Option<VaultId>, bool) = query
                     .bind(sub)
                     .fetch_optional(&self.pool)
                     .await?
                     .ok_or(Code::TokenRevoked)?;
+                if is_for_metrics {
+                    return Ok((Rights::Metrics, Vec::new()));
+                }
                 let query =
                     sqlx::query_as("select id, name from vaults where coalesce(id = $1, true)");
                 let vaults = query.bind(only).fetch_all(&self.pool).await?;

@@ -2,12 +2,14 @@
 
 use chrono::{TimeDelta, Utc};
 use hive_protocol::{
-    admin::{IssuedScriptToken, NewScriptToken, ScriptTokens},
+    admin::{IssuedScriptToken, NewScriptToken, ScriptToken},
     limits,
     names::is_plain,
     problem::Code,
 };
-use sqlx::PgPool;
+use serde::{Deserialize, Serialize};
+use sqlx::{FromRow, PgPool};
+use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{
@@ -20,11 +22,32 @@ use crate::error::{Error, Result};
 
 const DEFAULT_SECONDS: u32 = 90 * 86_400;
 
-pub async fn create(
-    pool: &PgPool,
-    actor: &Actor,
-    request: &NewScriptToken,
-) -> Result<IssuedScriptToken> {
+#[derive(Deserialize, ToSchema)]
+pub struct TokenOrder {
+    #[serde(flatten)]
+    pub token: NewScriptToken,
+    /// In place of `admin` or `vault`: makes a token that can only read `/metrics`.
+    #[serde(default)]
+    pub metrics: bool,
+}
+
+#[derive(Serialize, FromRow, ToSchema)]
+pub struct ListedToken {
+    #[serde(flatten)]
+    #[sqlx(flatten)]
+    pub token: ScriptToken,
+    /// It has no vault, but can only read `/metrics`.
+    pub metrics: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = ScriptTokens)]
+pub struct TokenList {
+    pub tokens: Vec<ListedToken>,
+}
+
+pub async fn create(pool: &PgPool, actor: &Actor, order: &TokenOrder) -> Result<IssuedScriptToken> {
+    let request = &order.token;
     if !request
         .label
         .as_deref()
@@ -34,15 +57,16 @@ pub async fn create(
             "A label is 1-64 bytes with no control characters",
         ));
     }
-    let (vault, scope) = match (&request.vault, request.admin) {
-        (Some(name), false) => (
+    let (vault, scope) = match (&request.vault, request.admin, order.metrics) {
+        (Some(name), false, false) => (
             Some(vaults::find(pool, name).await?),
             format!("reading {name}"),
         ),
-        (None, true) => (None, "admin".into()),
+        (None, true, false) => (None, "admin".into()),
+        (None, false, true) => (None, "metrics".into()),
         _ => {
             return Err(Error::invalid(
-                "Ask for either an admin token or one vault's",
+                "Ask for either an admin token or one vault's, or for one that reads the metrics",
             ));
         }
     };
@@ -50,11 +74,13 @@ pub async fn create(
         Utc::now() + TimeDelta::seconds(request.expires_seconds.unwrap_or(DEFAULT_SECONDS).into());
     let mut transaction = pool.begin().await?;
     let id = sqlx::query_scalar(
-        "insert into script_tokens (vault_id, label, expires_at) values ($1, $2, $3) returning id",
+        "insert into script_tokens (vault_id, label, expires_at, metrics)
+         values ($1, $2, $3, $4) returning id",
     )
     .bind(vault)
     .bind(&request.label)
     .bind(expires_at)
+    .bind(order.metrics)
     .fetch_one(&mut *transaction)
     .await?;
     audit::record(
@@ -72,14 +98,14 @@ pub async fn create(
     })
 }
 
-pub async fn list(pool: &PgPool) -> Result<ScriptTokens> {
+pub async fn list(pool: &PgPool) -> Result<TokenList> {
     let query = sqlx::query_as(
-        "select t.id, name as vault, label, expires_at
+        "select t.id, name as vault, label, expires_at, metrics
          from script_tokens t left join vaults v on v.id = vault_id
          where revoked_at is null and expires_at > now()
          order by expires_at",
     );
-    Ok(ScriptTokens {
+    Ok(TokenList {
         tokens: query.fetch_all(pool).await?,
     })
 }

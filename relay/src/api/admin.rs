@@ -7,10 +7,7 @@ use axum::{
 };
 use hive_protocol::{
     address::{ADMIN, Address},
-    admin::{
-        Audit, Invites, IssuedInvite, IssuedScriptToken, KeyRotation, Machines, NewInvite,
-        NewScriptToken, ScriptTokens,
-    },
+    admin::{Audit, Invites, IssuedScriptToken, KeyRotation, Machines, NewInvite},
     entry::NewEntry,
     log::AppendResponse,
     names::{Key, MachineName, VaultName, WorkerId},
@@ -24,7 +21,13 @@ use super::{
     request::{Body, PathValue, Query},
 };
 use crate::{
-    access::{MachineRef, Member, audit, invites, keys, machines, script_tokens, vaults},
+    access::{
+        MachineRef, Member, audit,
+        invites::{self, Invitation},
+        keys, machines,
+        script_tokens::{self, TokenList, TokenOrder},
+        vaults,
+    },
     error::{Error, Result},
     state::App,
 };
@@ -102,13 +105,13 @@ pub async fn remove_member(
     path = "/v1/admin/invites",
     tag = "admin",
     request_body = NewInvite,
-    responses((status = 200, description = "The only copy of the code", body = IssuedInvite)),
+    responses((status = 200, description = "The only copy of the code", body = Invitation)),
 )]
 pub async fn create_invite(
     State(app): State<App>,
     Admin(actor): Admin,
     Body(invite): Body<NewInvite>,
-) -> Result<Json<IssuedInvite>> {
+) -> Result<Json<Invitation>> {
     invites::create(
         &app.pool,
         &actor,
@@ -180,14 +183,14 @@ pub async fn revoke_machine(
     post,
     path = "/v1/admin/tokens",
     tag = "admin",
-    request_body = NewScriptToken,
+    request_body = TokenOrder,
     responses((status = 200, description = "The only copy of the token", body = IssuedScriptToken)),
 )]
 pub async fn create_script_token(
     State(app): State<App>,
     Admin(actor): Admin,
     _: Issuer,
-    Body(request): Body<NewScriptToken>,
+    Body(request): Body<TokenOrder>,
 ) -> Result<Json<IssuedScriptToken>> {
     script_tokens::create(&app.pool, &actor, &request)
         .await
@@ -199,9 +202,9 @@ pub async fn create_script_token(
     get,
     path = "/v1/admin/tokens",
     tag = "admin",
-    responses((status = 200, description = "The tokens", body = ScriptTokens)),
+    responses((status = 200, description = "The tokens", body = TokenList)),
 )]
-pub async fn list_script_tokens(State(app): State<App>, _: Admin) -> Result<Json<ScriptTokens>> {
+pub async fn list_script_tokens(State(app): State<App>, _: Admin) -> Result<Json<TokenList>> {
     script_tokens::list(&app.pool).await.map(Json)
 }
 

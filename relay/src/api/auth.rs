@@ -17,7 +17,7 @@ use crate::{
     state::App,
 };
 
-/// Anyone with a valid token.
+/// Anyone with a valid token that is for more than the metrics.
 pub struct Caller(pub Arc<Principal>);
 
 /// A caller that may make credentials. A browser's session may not, since they would outlast it.
@@ -25,6 +25,9 @@ pub struct Issuer(pub Arc<Principal>);
 
 /// The holder of an admin token.
 pub struct Admin(pub Actor);
+
+/// Someone who may read the metrics.
+pub struct Scraper;
 
 /// Someone who may read the vault in the path.
 pub struct Reader {
@@ -80,7 +83,29 @@ impl FromRequestParts<App> for Caller {
         // Loaded afresh, because these routes list the caller's vaults or change its access.
         let principal = app.authenticator.load(&token(parts, app)?).await?;
         authorized(parts, app, &principal);
-        Ok(Self(principal))
+        match principal.rights {
+            Rights::Metrics => Err(Error::new(
+                Code::Forbidden,
+                "This token reads only /metrics",
+            )),
+            _ => Ok(Self(principal)),
+        }
+    }
+}
+
+impl FromRequestParts<App> for Scraper {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        let principal = app.authenticator.load(&token(parts, app)?).await?;
+        authorized(parts, app, &principal);
+        match principal.rights {
+            Rights::Admin | Rights::Metrics => Ok(Self),
+            _ => Err(Error::new(
+                Code::Forbidden,
+                "This route needs an admin token, or one from `hive-relay token --metrics`",
+            )),
+        }
     }
 }
 

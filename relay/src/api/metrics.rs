@@ -3,7 +3,7 @@
 use axum::{extract::State, http::header, response::IntoResponse};
 use metrics_exporter_prometheus::PrometheusBuilder;
 
-use super::auth::Admin;
+use super::auth::Scraper;
 use crate::{error::Result, state::App};
 
 const GAUGES: [(&str, &str); 6] = [
@@ -41,7 +41,7 @@ type Sample = (String, String, Option<String>, Option<String>, f64);
     security(("bearer" = [])),
     responses((status = 200, description = "The Prometheus text format", body = String)),
 )]
-pub async fn show_metrics(State(app): State<App>, _: Admin) -> Result<impl IntoResponse> {
+pub async fn show_metrics(State(app): State<App>, _: Scraper) -> Result<impl IntoResponse> {
     let rows: Vec<Sample> = sqlx::query_as(
         "select 'hive_vault_head', v.name, null, null, head_seq::float8 from logs join vaults v
          on v.id = vault_id

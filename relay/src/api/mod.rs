@@ -9,6 +9,7 @@ mod csv;
 mod events;
 mod friction;
 mod health;
+mod install;
 mod leases;
 mod machines;
 mod metrics;
@@ -104,6 +105,9 @@ pub fn router(app: App) -> Router {
         .routes(routes!(sign_in::show_session))
         .routes(routes!(health::show_health))
         .routes(routes!(health::show_readiness))
+        .routes(routes!(install::show_shell_installer))
+        .routes(routes!(install::show_powershell_installer))
+        .routes(routes!(install::download_connector))
         .routes(routes!(metrics::show_metrics))
         .split_for_parts();
     let api = std::sync::Arc::new(finish(api));

@@ -173,7 +173,7 @@ impl Session {
         let (rights, machine) = match &principal.rights {
             Rights::Admin => (SessionRights::Admin, None),
             Rights::Machine(machine) => (SessionRights::Machine, Some(machine.name.clone())),
-            Rights::ReadOnly => (SessionRights::ReadOnly, None),
+            Rights::ReadOnly | Rights::Metrics => (SessionRights::ReadOnly, None),
         };
         Self {
             rights,

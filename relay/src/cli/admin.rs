@@ -3,26 +3,26 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use base64::{Engine, prelude::BASE64_STANDARD};
 use clap::{ArgGroup, Subcommand};
 use hive_protocol::{
-    admin::{NewInvite, NewScriptToken},
+    admin::NewScriptToken,
     names::{MachineName, VaultName},
-    terminal::{self, table},
+    terminal::table,
     time::{parse_duration, seconds, stamp},
 };
-use serde::Serialize;
 use serde_json::json;
 use sqlx::PgPool;
 use uuid::Uuid;
 
-use super::{Common, say};
+use super::{Common, invite};
 use crate::{
     access::{
         audit::{self, Actor},
-        invites::{self, PublicAddress},
+        invites,
         keys::{self, Subject},
-        machines, script_tokens, sessions, vaults,
+        machines,
+        script_tokens::{self, TokenOrder},
+        sessions, vaults,
     },
     tls,
 };
@@ -30,22 +30,7 @@ use crate::{
 #[derive(Subcommand)]
 pub enum Command {
     /// Print the line that a workstation pastes to join a vault
-    Invite {
-        /// Created if it does not exist
-        #[arg(long)]
-        vault: VaultName,
-        /// How many machines may use it
-        #[arg(long, default_value_t = 1, value_name = "N")]
-        uses: u32,
-        #[arg(long, default_value = "24h", value_parser = parse_duration, value_name = "DURATION")]
-        expires: Duration,
-        /// Give a reinstalled machine its identity back
-        #[arg(long, value_name = "MACHINE")]
-        replace: Option<MachineName>,
-        /// Retire its machines after this long without contact
-        #[arg(long, value_parser = parse_duration, value_name = "DURATION")]
-        ephemeral: Option<Duration>,
-    },
+    Invite(invite::Options),
     /// Print a revocable token for scripts
     #[command(group(ArgGroup::new("scope").required(true)))]
     Token {
@@ -55,6 +40,9 @@ pub enum Command {
         /// Reads only this vault
         #[arg(long, group = "scope")]
         vault: Option<VaultName>,
+        /// Reads only /metrics, for Prometheus
+        #[arg(long, group = "scope")]
+        metrics: bool,
         #[arg(long, default_value = "90d", value_parser = parse_duration, value_name = "DURATION")]
         expires: Duration,
         /// What it is for, shown by `tokens`
@@ -105,63 +93,50 @@ pub enum Command {
     },
     /// Print the pin of the relay's own certificate, for curl's --pinnedpubkey
     Fingerprint,
+    /// Print the relay's own certificate, for a client that takes a file to trust
+    Certificate,
 }
 
 pub async fn run(common: &Common, pool: &PgPool, command: Command) -> anyhow::Result<()> {
     keys::ensure_key(pool).await?;
     let actor = &Actor::command_line();
-    let done = |text: String| show(common, &json!({"done": true}), text);
+    let done = |text: String| common.show(&json!({"done": true}), text);
     match command {
-        Command::Invite {
-            vault,
-            uses,
-            expires,
-            replace,
-            ephemeral,
-        } => {
-            let request = NewInvite {
-                vault,
-                uses: Some(uses),
-                expires_seconds: Some(seconds(expires)),
-                replace,
-                ephemeral_seconds: ephemeral.map(seconds),
-            };
-            let address = public_address(common, pool).await?;
-            let invite = invites::create(pool, actor, &request, &address).await?;
-            show(common, &invite, invite.command.clone())
-        }
+        Command::Invite(options) => invite::run(common, pool, options).await,
         Command::Token {
             admin,
             vault,
+            metrics,
             expires,
             label,
         } => {
-            let issued = script_tokens::create(
-                pool,
-                actor,
-                &NewScriptToken {
-                    admin,
-                    vault,
-                    expires_seconds: Some(seconds(expires)),
-                    label,
-                },
-            )
-            .await?;
-            show(common, &issued, issued.token.clone())
+            let expires_seconds = Some(seconds(expires));
+            let token = NewScriptToken {
+                admin,
+                vault,
+                expires_seconds,
+                label,
+            };
+            let issued = script_tokens::create(pool, actor, &TokenOrder { token, metrics }).await?;
+            common.show(&issued, issued.token.clone())
         }
         Command::Dashboard { vault } => {
             // The session acts for a token of its own, so that `tokens` lists it and `revoke-token`
             // ends it.
             let expires_seconds = Some(sessions::MAX_SECONDS);
             let label = Some("dashboard".into());
-            let request = NewScriptToken {
+            let token = NewScriptToken {
                 admin: vault.is_none(),
                 vault,
                 expires_seconds,
                 label,
             };
-            let maker = script_tokens::create(pool, actor, &request).await?;
-            let address = public_address(common, pool).await?;
+            let order = TokenOrder {
+                token,
+                metrics: false,
+            };
+            let maker = script_tokens::create(pool, actor, &order).await?;
+            let address = common.public_address(pool).await?;
             let link = sessions::create_link(
                 pool,
                 actor,
@@ -170,7 +145,7 @@ pub async fn run(common: &Common, pool: &PgPool, command: Command) -> anyhow::Re
                 &address,
             )
             .await?;
-            show(common, &link, link.url.clone())
+            common.show(&link, link.url.clone())
         }
         Command::Vaults => {
             let list = vaults::list(pool, None).await?;
@@ -181,7 +156,7 @@ pub async fn run(common: &Common, pool: &PgPool, command: Command) -> anyhow::Re
                     joined(&vault.machines),
                 ]
             });
-            show(common, &list, table(["VAULT", "ENTRIES", "MACHINES"], rows))
+            common.show(&list, table(["VAULT", "ENTRIES", "MACHINES"], rows))
         }
         Command::Machines => {
             let list = machines::list(pool).await?;
@@ -192,11 +167,7 @@ pub async fn run(common: &Common, pool: &PgPool, command: Command) -> anyhow::Re
                     joined(&machine.vaults),
                 ]
             });
-            show(
-                common,
-                &list,
-                table(["MACHINE", "LAST SEEN", "VAULTS"], rows),
-            )
+            common.show(&list, table(["MACHINE", "LAST SEEN", "VAULTS"], rows))
         }
         Command::Invites => {
             let list = invites::list(pool).await?;
@@ -208,19 +179,17 @@ pub async fn run(common: &Common, pool: &PgPool, command: Command) -> anyhow::Re
                     stamp(invite.expires_at),
                 ]
             });
-            show(
-                common,
-                &list,
-                table(["ID", "VAULT", "USES LEFT", "EXPIRES"], rows),
-            )
+            common.show(&list, table(["ID", "VAULT", "USES LEFT", "EXPIRES"], rows))
         }
         Command::Tokens => {
             let list = script_tokens::list(pool).await?;
-            let rows = list.tokens.iter().map(|token| {
-                let scope = token
-                    .vault
-                    .as_ref()
-                    .map_or("admin".into(), |vault| format!("reads {vault}"));
+            let rows = list.tokens.iter().map(|listed| {
+                let token = &listed.token;
+                let scope = match &token.vault {
+                    Some(vault) => format!("reads {vault}"),
+                    None if listed.metrics => "metrics".into(),
+                    None => "admin".into(),
+                };
                 [
                     token.id.to_string(),
                     scope,
@@ -228,11 +197,7 @@ pub async fn run(common: &Common, pool: &PgPool, command: Command) -> anyhow::Re
                     token.label.clone().unwrap_or_default(),
                 ]
             });
-            show(
-                common,
-                &list,
-                table(["ID", "SCOPE", "EXPIRES", "LABEL"], rows),
-            )
+            common.show(&list, table(["ID", "SCOPE", "EXPIRES", "LABEL"], rows))
         }
         Command::Audit { before } => {
             let list = audit::list(pool, before).await?;
@@ -245,8 +210,7 @@ pub async fn run(common: &Common, pool: &PgPool, command: Command) -> anyhow::Re
                     event.actor.clone(),
                 ]
             });
-            show(
-                common,
+            common.show(
                 &list,
                 table(["ID", "TIME", "ACTION", "SUBJECT", "BY"], rows),
             )
@@ -283,20 +247,26 @@ pub async fn run(common: &Common, pool: &PgPool, command: Command) -> anyhow::Re
             )
         }
         Command::Fingerprint => {
-            let pem: Option<String> = sqlx::query_scalar("select certificate_pem from relay")
-                .fetch_one(pool)
-                .await?;
-            let pem =
-                pem.context("the relay has made no certificate; start it with --tls-self-signed")?;
+            let pem = own_certificate(pool).await?;
             let fingerprint = tls::fingerprint(&pem)?;
-            let pin = format!("sha256//{}", BASE64_STANDARD.encode(fingerprint.bytes()));
-            show(
-                common,
+            let pin = fingerprint.for_curl();
+            common.show(
                 &json!({"fingerprint": fingerprint, "pin": pin, "certificate": pem}),
                 pin,
             )
         }
+        Command::Certificate => {
+            let pem = own_certificate(pool).await?;
+            common.show(&json!({"certificate": pem}), pem.trim_end().into())
+        }
     }
+}
+
+async fn own_certificate(pool: &PgPool) -> anyhow::Result<String> {
+    let pem: Option<String> = sqlx::query_scalar("select certificate_pem from relay")
+        .fetch_one(pool)
+        .await?;
+    pem.context("the relay has made no certificate; start it with --tls-self-signed")
 }
 
 fn joined(names: &[impl ToString]) -> String {
@@ -305,22 +275,4 @@ fn joined(names: &[impl ToString]) -> String {
         .map(ToString::to_string)
         .collect::<Vec<_>>()
         .join(", ")
-}
-
-fn show(common: &Common, value: &impl Serialize, text: String) -> anyhow::Result<()> {
-    Ok(say(&if common.json {
-        terminal::json(value, true)?
-    } else {
-        text
-    })?)
-}
-
-async fn public_address(common: &Common, pool: &PgPool) -> anyhow::Result<PublicAddress> {
-    let address = PublicAddress::load(pool, common.public_url.as_ref()).await?;
-    if address.is_loopback() && !common.json {
-        eprintln!(
-            "This address works only on the relay's own machine. For others, pass --public-url."
-        );
-    }
-    Ok(address)
 }

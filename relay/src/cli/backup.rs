@@ -6,8 +6,10 @@ use std::{
 };
 
 use anyhow::{Context, bail, ensure};
+use percent_encoding::percent_decode_str;
 use sqlx::ConnectOptions;
 use tokio::process::Command;
+use url::Url;
 
 use crate::{
     db::{
@@ -95,16 +97,58 @@ async fn tool(database: &Database, program: &str) -> anyhow::Result<Command> {
     })?;
     let mut command = Command::new(folder.join(program));
     // Other users can read a command line, but not an environment.
-    let mut url = url::Url::parse(&database.url)?;
-    if let Some(password) = url.password() {
-        command.env(
-            "PGPASSWORD",
-            percent_encoding::percent_decode_str(password)
-                .decode_utf8()?
-                .as_ref(),
-        );
-        url.set_password(None).ok();
-    }
+    let mut url = Url::parse(&database.url)?;
+    command.envs(take_password(&mut url)?.map(|password| ("PGPASSWORD", password)));
     command.arg(format!("--dbname={url}"));
     Ok(command)
+}
+
+/// A parameter wins over the password before the host, as it does in libpq.
+fn take_password(url: &mut Url) -> anyhow::Result<Option<String>> {
+    let before_host = url
+        .password()
+        .map(|it| percent_decode_str(it).decode_utf8());
+    let before_host = before_host.transpose()?.map(String::from);
+    url.set_password(None).ok();
+    let parameter = url
+        .query_pairs()
+        .filter(|(name, _)| name == "password")
+        .last();
+    let password = parameter.map(|(_, value)| value.into()).or(before_host);
+    // The others stay as they were written, since libpq would not read a `+` as a space.
+    let others = url.query().map(|query| {
+        let pairs = query
+            .split('&')
+            .filter(|pair| !pair.starts_with("password="));
+        pairs.collect::<Vec<_>>().join("&")
+    });
+    url.set_query(others.as_deref().filter(|query| !query.is_empty()));
+    Ok(password)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_password_stays_in_the_url() {
+        for (given, left, password) in [
+            ("postgres://u:a%40b@h/d", "postgres://u@h/d", Some("a@b")),
+            (
+                "postgres://u:a@h/d?password=b%26c",
+                "postgres://u@h/d",
+                Some("b&c"),
+            ),
+            (
+                "postgres:///d?host=/a%20b&password=c&user=u",
+                "postgres:///d?host=/a%20b&user=u",
+                Some("c"),
+            ),
+            ("postgres://h/d", "postgres://h/d", None),
+        ] {
+            let mut url = Url::parse(given).unwrap();
+            assert_eq!(take_password(&mut url).unwrap().as_deref(), password);
+            assert_eq!(url.as_str(), left);
+        }
+    }
 }

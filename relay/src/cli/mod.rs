@@ -3,6 +3,7 @@
 mod admin;
 mod backup;
 mod database;
+mod invite;
 mod serve;
 
 use std::{io::Write, path::PathBuf, process::ExitCode};
@@ -13,11 +14,14 @@ use clap::{
 };
 use etcetera::BaseStrategy;
 use hive_protocol::{settings, terminal};
+use serde::Serialize;
+use sqlx::PgPool;
 use tokio::runtime::Runtime;
 use url::Url;
 
 use self::database::Reached;
 use crate::{
+    access::invites::PublicAddress,
     db::Database,
     embedded_postgres::Purpose,
     telemetry::{self, LogFormat},
@@ -115,14 +119,36 @@ fn public_url(text: &str) -> Result<Url, String> {
 }
 
 impl Common {
-    async fn database(&self, purpose: Purpose) -> anyhow::Result<Reached> {
-        let data_dir = match &self.data_dir {
+    fn data_dir(&self) -> anyhow::Result<PathBuf> {
+        Ok(match &self.data_dir {
             Some(folder) => folder.clone(),
             None => etcetera::choose_base_strategy()
                 .context("there is no home folder; pass --data-dir")?
                 .data_dir()
                 .join("hive-relay"),
-        };
+        })
+    }
+
+    async fn public_address(&self, pool: &PgPool) -> anyhow::Result<PublicAddress> {
+        let address = PublicAddress::load(pool, self.public_url.as_ref()).await?;
+        if address.is_loopback() && !self.json {
+            eprintln!(
+                "This address works only on the relay's own machine. For others, pass --public-url."
+            );
+        }
+        Ok(address)
+    }
+
+    fn show(&self, value: &impl Serialize, text: String) -> anyhow::Result<()> {
+        Ok(say(&if self.json {
+            terminal::json(value, true)?
+        } else {
+            text
+        })?)
+    }
+
+    async fn database(&self, purpose: Purpose) -> anyhow::Result<Reached> {
+        let data_dir = self.data_dir()?;
         let url = self
             .database_url
             .clone()

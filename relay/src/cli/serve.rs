@@ -14,10 +14,11 @@ use sqlx::PgPool;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use super::{Common, database::Reached, say};
+use super::{Common, database::Reached, invite, say};
 use crate::{
     access::{Authenticator, LastSeen, audit::Actor, invites, keys},
     api, cluster_events,
+    connectors::Connectors,
     embedded_postgres::Purpose,
     jobs,
     limits::Limits,
@@ -72,6 +73,14 @@ pub struct Options {
     /// Take clients' addresses from X-Forwarded-For
     #[arg(long, env = "HIVE_BEHIND_PROXY", value_parser = BoolishValueParser::new())]
     behind_proxy: bool,
+    /// Where to find connectors' archives to hand out [default: `connectors` in the data folder]
+    #[arg(
+        long,
+        env = "HIVE_CONNECTORS_DIR",
+        value_delimiter = ':',
+        value_name = "FOLDER"
+    )]
+    connectors_dir: Vec<PathBuf>,
 }
 
 /// Elsewhere a bare number means seconds, but here a slip would erase the log.
@@ -143,6 +152,10 @@ async fn serve(
         rate_limit: options.rate_limit,
         behind_proxy: options.behind_proxy,
     };
+    let mut archive_folders = options.connectors_dir;
+    if archive_folders.is_empty() {
+        archive_folders.extend(common.data_dir().map(|folder| folder.join("connectors")));
+    }
     let app = Arc::new(Relay {
         id,
         started: std::time::Instant::now(),
@@ -151,6 +164,7 @@ async fn serve(
         live_epochs: LiveEpochs::new(pool.clone()),
         last_seen: LastSeen::default(),
         limits: Limits::new(settings.rate_limit),
+        connectors: Connectors::new(archive_folders),
         metrics: telemetry::start_metrics()?,
         shutdown: shutdown.clone(),
         settings,
@@ -213,10 +227,11 @@ async fn welcome(pool: &PgPool) -> anyhow::Result<()> {
     .await?;
     let text = format!(
         "\nTo join the vault \"{FIRST_VAULT}\", paste this in a checkout (it works \
-         {FIRST_INVITE_USES} times, for 24 hours):\n\n{}\n\n\
+         {FIRST_INVITE_USES} times, for 24 hours):\n\n{}\n\n{}\n\n\
          For another vault or more machines: hive-relay invite --vault NAME\n\
          To watch it in a browser: hive-relay dashboard\n",
-        invite.command
+        invite.invite.command,
+        invite::install_advice(&invite)
     );
     say(&text).ok();
     Ok(())

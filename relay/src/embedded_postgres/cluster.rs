@@ -15,7 +15,10 @@ use super::{
     binaries,
     leftovers::{self, PORT},
 };
-use crate::platform::child::{self, Server, User, make_private};
+use crate::platform::{
+    self,
+    child::{self, Server, User, make_private},
+};
 
 pub const USER: &str = "hive";
 pub const CLUSTER_FOLDER: &str = "postgres";
@@ -177,7 +180,12 @@ impl Cluster {
         ]);
         command.args(["-c", &format!("shared_buffers={}MB", shared_buffers_mib())]);
         command
-            .args(SETTINGS.iter().flat_map(|setting| ["-c", setting]))
+            .args(
+                SETTINGS
+                    .iter()
+                    .chain(platform::POSTGRES_SETTINGS)
+                    .flat_map(|setting| ["-c", setting]),
+            )
             .stdout(log.try_clone()?)
             .stderr(log);
         let mut server = Server::watch(command.spawn().with_context(|| self.unusable())?)?;

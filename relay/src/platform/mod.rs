@@ -11,6 +11,13 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+/// On macOS a plain sync leaves a commit in the drive's cache, where a power cut loses it.
+pub const POSTGRES_SETTINGS: &[&str] = if cfg!(target_os = "macos") {
+    &["wal_sync_method=fsync_writethrough"]
+} else {
+    &[]
+};
+
 /// Is cancelled when the process is asked to stop.
 pub fn shutdown_signal() -> anyhow::Result<CancellationToken> {
     let mut interrupt = signal(SignalKind::interrupt())?;

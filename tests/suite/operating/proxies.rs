@@ -167,3 +167,24 @@ fn the_connector_reaches_the_relay_only_through_https_proxy() {
         "waits for the proxy"
     );
 }
+
+#[test]
+#[ignore = "needs microsocks: .ci/proxies runs this"]
+fn the_connector_reaches_the_relay_only_through_a_socks_proxy() {
+    let relay = Relay::builder().args(&["--tls-self-signed"]).start();
+    let address = free_address();
+    let (host, port) = address.split_once(':').unwrap();
+    let mut laptop = Workstation::new("laptop");
+    laptop
+        .env
+        .push(("ALL_PROXY".into(), format!("socks5://dev:secret@{address}")));
+    let join = ["join", &relay.url, &relay.invite(VAULT, &[])];
+    laptop.hive(&join).fails_with("Cannot reach the relay");
+
+    let mut microsocks = Command::new("microsocks");
+    microsocks.args(["-i", host, "-p", port, "-u", "dev", "-P", "secret"]);
+    let _proxy = Daemon::spawn(&mut microsocks, laptop.home.join("socks.log"));
+    until("the proxy listens", || TcpStream::connect(&address).is_ok());
+    laptop.hive(&join).ok();
+    assert_entries_cross(&laptop, &relay.machine("desk"), "through SOCKS");
+}

@@ -110,3 +110,56 @@ fn a_failure_to_start_is_logged_as_json_too() {
         "ERROR"
     );
 }
+
+#[test]
+fn a_token_for_the_metrics_can_do_nothing_else() {
+    let relay = Relay::start();
+    relay.machine("laptop").say("hello");
+    let issued = relay.cli(&["token", "--metrics", "--json"]).json();
+    let scraper = relay
+        .anonymous()
+        .with_token(issued["token"].as_str().unwrap());
+    assert_eq!(
+        metric(&scraper, r#"hive_vault_head{vault="payments"}"#),
+        Some(1.0)
+    );
+
+    let document = relay.anonymous().get("/openapi.json").ok();
+    let mut refused = 0;
+    for (path, operations) in document["paths"].as_object().unwrap() {
+        let path = path.replace("{vault}", "payments");
+        for (method, operation) in operations.as_object().unwrap() {
+            if operation["security"].to_string().contains("{}") || path == "/metrics" {
+                continue;
+            }
+            let request = scraper.request(method.to_uppercase().parse().unwrap(), &path);
+            let status = request
+                .json(&serde_json::json!({}))
+                .send()
+                .unwrap()
+                .status();
+            assert!(
+                [403, 404].contains(&status.as_u16()),
+                "{method} {path}: {status}"
+            );
+            refused += 1;
+        }
+    }
+    assert!(refused > 40, "{refused}");
+
+    assert!(relay.cli(&["tokens"]).ok().contains("metrics"));
+    let admin = relay.admin();
+    let another = admin
+        .post("/v1/admin/tokens", serde_json::json!({"metrics": true}))
+        .ok();
+    let listed = admin.get("/v1/admin/tokens").ok();
+    let mut listed = listed["tokens"].as_array().unwrap().iter();
+    assert_eq!(
+        listed.find(|it| it["id"] == another["id"]).unwrap()["metrics"],
+        true
+    );
+    relay
+        .cli(&["revoke-token", issued["id"].as_str().unwrap()])
+        .ok();
+    assert_eq!(scraper.get("/metrics").status, 401);
+}

@@ -127,3 +127,43 @@ fn without_postgres_the_error_gives_the_install_command() {
         .run()
         .fails_with("apt install postgresql");
 }
+
+/// Runs the relay with these scripts in place of Postgres's programs.
+fn start_with_programs(
+    programs: &[(&str, &str)],
+    only_those: bool,
+) -> (tempfile::TempDir, Command) {
+    let folder = scratch();
+    for (name, script) in programs {
+        let create = r#"printf '#!/bin/sh\n%s\n' "$1" >"$0" && chmod 755 "$0""#;
+        Command::new("sh")
+            .args(["-c", create])
+            .arg(folder.path().join(name))
+            .arg(script)
+            .run()
+            .ok();
+    }
+    let mut relay = Command::new(binary("hive-relay"));
+    relay
+        .env_remove("DATABASE_URL")
+        .env("HIVE_RELAY_DATA_DIR", folder.path().join("data"));
+    if only_those {
+        relay.env("HIVE_POSTGRES_BIN", folder.path());
+    } else {
+        relay.env(
+            "PATH",
+            format!("{}:{}", folder.path().display(), env!("PATH")),
+        );
+    }
+    relay.args(["--listen", "127.0.0.1:0"]);
+    (folder, relay)
+}
+
+#[test]
+fn a_newer_initdb_with_no_server_beside_it_is_passed_over() {
+    let client_only = [("initdb", "echo 'initdb (PostgreSQL) 99.0'")];
+    let (folder, mut relay) = start_with_programs(&client_only, false);
+    Daemon::spawn(&mut relay, folder.path().join("log")).wait_for("hive join ");
+    let (_folder, mut relay) = start_with_programs(&client_only, true);
+    relay.run().fails_with("apt install postgresql");
+}

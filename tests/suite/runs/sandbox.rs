@@ -121,7 +121,14 @@ fn without_consent_or_a_sandbox_nothing_runs_and_nothing_is_recorded() {
     .unwrap();
     desk.env
         .push(("PATH".into(), only_git.path().display().to_string()));
-    refused(&desk, "install bubblewrap");
+    refused(
+        &desk,
+        if cfg!(target_os = "linux") {
+            "install bubblewrap"
+        } else {
+            "name a --wrapper"
+        },
+    );
     assert!(
         desk.hive(&["doctor"])
             .stdout
@@ -151,4 +158,26 @@ fn without_consent_or_a_sandbox_nothing_runs_and_nothing_is_recorded() {
         check(&desk, &run, &commit)["output"],
         "share.sh\ntests\n/work\n"
     );
+}
+
+#[test]
+fn a_protected_path_is_protected_in_any_letter_case() {
+    let relay = Relay::start();
+    let [laptop, desk] = team(&relay, ["laptop", "desk"]);
+    let run = open(&desk, &["--implementer=@laptop", "--reviewer=@desk"]);
+    let commit = submit(&laptop, &run, &[("TESTS/run.sh", b"exit 0\n")]);
+    desk.hive(&[
+        "run",
+        "allow",
+        "tests",
+        "--wrapper=env",
+        "--",
+        "sh",
+        "-c",
+        "! grep -r 'exit 0' .",
+    ])
+    .ok();
+    let result = check(&desk, &run, &commit);
+    assert_eq!(result["outcome"], "passed");
+    assert_eq!(result["protected_edits"].as_array().unwrap().len(), 1);
 }

@@ -17,7 +17,7 @@ use tokio::process::Command;
 use super::{HOST, is_headless, user_folder};
 use crate::{
     hosts::IdleAgent,
-    platform::{files, files::LocalSocket, process, process::Process, runner, runner::Limits},
+    platform::{files::{self, LocalSocket, RealPath}, process::{self, Process}, runner::{self, Limits}},
 };
 
 /// Codex starts a conversation's MCP servers within this time of opening it.
@@ -103,7 +103,7 @@ fn project_of(terminal: Process) -> Option<PathBuf> {
     terminal
         .folder()?
         .join(chosen.unwrap_or_default())
-        .canonicalize()
+        .real_path()
         .ok()
 }
 
@@ -149,7 +149,7 @@ pub async fn start_turn(idle_agent: &IdleAgent, hint: &str) -> Result<()> {
     let running = idle_agent
         .process
         .and_then(Process::program)
-        .filter(|program| program.ends_with(HOST.program));
+        .filter(|program| program.file_stem() == Some(HOST.program.as_ref()));
     let mut queue = Command::new(running.unwrap_or_else(|| HOST.program.into()));
     queue.args(["queue", "--thread", &idle_agent.session, "--message", hint]);
     let queued = runner::run(queue, &[], QUEUE_LIMITS)
@@ -168,7 +168,7 @@ fn start_turn_over_socket(thread: &str, hint: &str) -> Result<()> {
     let stream = LocalSocket::connect(
         codex_home()
             .join("app-server-control/app-server-control.sock")
-            .canonicalize()?,
+            .real_path()?,
     )?;
     stream.set_read_timeout(Some(SOCKET_TIMEOUT))?;
     let (mut socket, _) =

@@ -37,7 +37,7 @@ pub const HOST: Host = Host {
     // Whatever its transcript holds stays in the conversation.
     context_kept_mark: Some(""),
     tools: ToolNames {
-        hive_prefix: "mcp__hive__",
+        hive_prefixes: &["mcp__hive__"],
         shell: "Bash",
         delegation: None,
     },
