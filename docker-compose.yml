@@ -5,7 +5,8 @@
 services:
   relay:
     build:
-      context: .
+      context: ${HIVE_BUILD_CONTEXT:-.}
+      dockerfile: ${HIVE_DOCKERFILE:-Dockerfile}
       args:
         - RUST_IMAGE=${HIVE_RUST_IMAGE:-rust:1.95-bookworm}
         - RUNTIME_IMAGE=${HIVE_RUNTIME_IMAGE:-debian:bookworm-slim}
@@ -24,6 +25,8 @@ services:
       - "${HIVE_PUBLISH:-7878}:7878"
     volumes:
       - socket:/run/postgresql:ro
+      # Archives of the connector for other platforms, which the relay hands out too.
+      - ./connectors:/connectors:ro
     depends_on:
       postgres:
         condition: service_healthy
