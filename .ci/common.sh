@@ -22,6 +22,12 @@ need_python() {
     "$tools/$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}" || fail "THIS CHECK CANNOT RUN: install ${*:2}"
 }
 
+# need_conda NAME PACKAGE... installs conda-forge's packages in the environment $tools/NAME, unless it exists.
+need_conda() {
+    [[ -d $tools/$1/conda-meta ]] || micromamba create --quiet --yes --prefix "$tools/$1" --channel conda-forge "${@:2}" ||
+        fail "THIS CHECK CANNOT RUN: install micromamba, or put ${*:2} in $tools/$1"
+}
+
 # Building LeanCTX takes about 6 minutes on 2 cores.
 need_leanctx() {
     export HIVE_TEST_LEANCTX=$tools/lean-ctx/bin/lean-ctx
@@ -37,4 +43,21 @@ need_docker() {
 fail() {
     echo "$0: $*" >&2
     exit 1
+}
+
+# check COMMAND... runs one check of several, and `report` then ends with the results of all.
+results=()
+failed=0
+check() {
+    printf '\n===== %s\n' "$*"
+    local started=$SECONDS verdict=passed
+    # A check that hangs must not keep the others from being reported.
+    timeout --kill-after=30s 30m "$@" || { verdict=FAILED; failed=1; }
+    results+=("$(printf '%-7s %5ds  %s' "$verdict" $((SECONDS - started)) "$*")")
+}
+
+report() {
+    printf '\n===== Results\n'
+    printf '%s\n' "${results[@]}"
+    exit "$failed"
 }
