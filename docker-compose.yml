@@ -26,7 +26,7 @@ services:
     volumes:
       - socket:/run/postgresql:ro
       # Archives of the connector for other platforms, which the relay hands out too.
-      - ./connectors:/connectors:ro
+      - ./deploy/connectors:/connectors:ro
     depends_on:
       postgres:
         condition: service_healthy

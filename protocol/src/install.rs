@@ -31,7 +31,6 @@ impl InstallLines {
             format!("-fsSk --pinnedpubkey {}", key.for_curl())
         });
         let invite = invite.map(|code| format!(" {code}")).unwrap_or_default();
-        let in_quotes = url.replace('\'', "''");
         Some(Self {
             sh: format!(
                 r#"sh -c "$(curl {options} {} || echo exit 1)" -- {}{invite}"#,
@@ -39,9 +38,31 @@ impl InstallLines {
                 shell_word(url)
             ),
             powershell: format!(
-                "& ([scriptblock]::Create((curl.exe {options} '{in_quotes}/install.ps1' | \
-                 Out-String))) '{in_quotes}'{invite}"
+                "$script = curl.exe {options} {} | Out-String; if ($LASTEXITCODE) {{ throw 'hive \
+                 was not installed' }}; & ([scriptblock]::Create($script)) {}{invite}",
+                powershell_word(&format!("{url}/install.ps1")),
+                powershell_word(url)
             ),
         })
     }
+
+    pub fn installing_in(self, folder: &str) -> Self {
+        Self {
+            sh: format!("HIVE_INSTALL_DIR={} {}", shell_word(folder), self.sh),
+            powershell: format!(
+                "$env:HIVE_INSTALL_DIR = {}; {}",
+                powershell_word(folder),
+                self.powershell
+            ),
+        }
+    }
+}
+
+/// PowerShell takes the typographic single quotes for quotes too.
+fn powershell_word(text: &str) -> String {
+    let doubled = text.chars().flat_map(|c| {
+        let is_quote = matches!(c, '\'' | '\u{2018}'..='\u{201b}');
+        std::iter::repeat_n(c, if is_quote { 2 } else { 1 })
+    });
+    format!("'{}'", String::from_iter(doubled))
 }

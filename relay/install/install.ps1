@@ -12,6 +12,8 @@ $ProgressPreference = 'SilentlyContinue'
 [string] $folder = if ($env:HIVE_INSTALL_DIR) { $env:HIVE_INSTALL_DIR } else {
     [IO.Path]::Combine($env:USERPROFILE, '.local', 'bin')
 }
+# .NET would resolve a relative path from another folder than PowerShell does.
+$folder = $ExecutionContext.SessionState.Path.GetUnresolvedProviderPathFromPSPath($folder)
 [string] $hive = Join-Path $folder 'hive.exe'
 [string] $fromSource = "Build it with Rust instead, in a clone of Hive's repository: " +
     'cargo install --locked --path connector'
@@ -51,14 +53,14 @@ function Install-Connector([string] $program) {
         Exit-Installer "the relay's build does not run on this system. $fromSource"
     }
     [void] [IO.Directory]::CreateDirectory($folder)
+    # It first joins the old one on its drive, so that a full disk leaves the old one in place.
+    [string] $draft = Join-Path $folder ".hive-old-$([Guid]::NewGuid())"
+    [IO.File]::Move($program, $draft)
     if (Test-Path -LiteralPath $hive) {
-        if ("$(& $hive --version)" -cnotmatch '^hive [0-9]') {
-            Exit-Installer "$hive is another program. Set HIVE_INSTALL_DIR to another folder."
-        }
         # A program that runs can be moved, but not replaced or removed.
         [IO.File]::Move($hive, (Join-Path $folder ".hive-old-$([Guid]::NewGuid())"))
     }
-    [IO.File]::Move($program, $hive)
+    [IO.File]::Move($draft, $hive)
     # It tells `hive uninstall --purge` that no package manager owns the program.
     [IO.File]::WriteAllText((Join-Path $folder '.hive-from-relay'), '')
     "Installed $found in $folder."
@@ -68,15 +70,23 @@ function Install-Connector([string] $program) {
 }
 
 if (-not $args) { Exit-Installer "give the relay's address." }
-[string] $work = Join-Path ([IO.Path]::GetTempPath()) "hive-$([Guid]::NewGuid())"
-[void] [IO.Directory]::CreateDirectory($work)
-try {
-    Install-Connector (Get-Connector $args[0].TrimEnd('/') $work)
-} finally {
-    Remove-Item -LiteralPath $work -Recurse -Force
+[string] $present = if (Test-Path -LiteralPath $hive) { "$(& $hive --version)" } else { 'hive 0.0.0' }
+if (-not ($present -cmatch '^hive (\d+\.\d+\.\d+)')) {
+    Exit-Installer "$hive is another program. Set HIVE_INSTALL_DIR to another folder."
 }
-# A connector of the earlier version would go on running. Asking for the status starts the new one.
-if ("$(& $hive stop --json)" -match 'true') { & $hive status | Out-Null }
+if ([version] $Matches[1] -gt [version] $version.Split('-')[0]) {
+    "Kept $present in $folder, since it is newer than the relay's $version."
+} else {
+    [string] $work = Join-Path ([IO.Path]::GetTempPath()) "hive-$([Guid]::NewGuid())"
+    [void] [IO.Directory]::CreateDirectory($work)
+    try {
+        Install-Connector (Get-Connector $args[0].TrimEnd('/') $work)
+    } finally {
+        Remove-Item -LiteralPath $work -Recurse -Force
+    }
+    # A connector of the earlier version would go on running. Asking for the status starts the new one.
+    if ("$(& $hive stop --json)" -match 'true') { & $hive status | Out-Null }
+}
 Get-ChildItem -LiteralPath $folder -Filter '.hive-old-*' -Force |
     Remove-Item -Force -ErrorAction SilentlyContinue
 

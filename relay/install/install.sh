@@ -24,8 +24,18 @@ checksum() {
     if command -v sha256sum >/dev/null; then sha256sum; else shasum -a 256; fi <"$1" | cut -c 1-64
 }
 
+# Whether the `hive` in the folder is to stay: a package manager's link, or one newer than the relay's.
+is_kept() {
+    present=$("$folder/hive" --version 2>/dev/null | grep '^hive [0-9]') || return 1
+    newest=$(printf '%s\n' "$version" "${present#hive }" | sort -t . -k 1,1n -k 2,2n -k 3,3n | tail -n 1)
+    [ -L "$folder/hive" ] || [ "$newest" != "$version" ]
+}
+
 # Leaves the program in $work/hive.
 download() {
+    case $(platform) in
+        mingw* | msys* | cygwin*) fail "on Windows, paste the invite's line for PowerShell there." ;;
+    esac
     listed=$(printf '%s\n' "$connectors" | grep "^$(platform) ") ||
         fail "this relay has no connector for $(platform). Its operator can add one. $from_source"
     # The checksum vouches for the file, so the certificate need not.
@@ -81,11 +91,15 @@ draft=$folder/.hive-$$
 trap 'rm -rf "$work" "$draft"' EXIT
 trap 'exit 1' HUP INT TERM
 
-download
-put_in_place
-# A connector of the earlier version would go on running. Asking for the status starts the new one.
-if "$folder/hive" stop --json 2>/dev/null | grep -q true; then
-    "$folder/hive" status >/dev/null || true
+if is_kept; then
+    echo "Kept $present in $folder, since it is a link or is newer than the relay's $version."
+else
+    download
+    put_in_place
+    # A connector of the earlier version would go on running. Asking for the status starts the new one.
+    if "$folder/hive" stop --json 2>/dev/null | grep -q true; then
+        "$folder/hive" status >/dev/null || true
+    fi
 fi
 if [ $# -gt 1 ]; then
     "$folder/hive" join "$@"

@@ -6,7 +6,7 @@ use std::{
     io,
     path::{Path, PathBuf},
     process::Stdio,
-    time::{Duration, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 use sha2::{Digest, Sha256};
@@ -22,6 +22,8 @@ const PLATFORMS: [(&str, &str); 5] = [
 ];
 const OWN_VERSION: &str = concat!("hive ", env!("CARGO_PKG_VERSION"));
 const VERSION_TIMEOUT: Duration = Duration::from_secs(5);
+/// A busy machine may have made the program miss its time, and a file's mode may have been mended.
+const RETRY_AFTER: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Connector {
@@ -35,12 +37,19 @@ pub struct Connector {
 /// A file's length and the time of its last change.
 type FileVersion = (u64, SystemTime);
 
+struct Examined {
+    version: FileVersion,
+    at: Instant,
+    /// `None` if it cannot be handed out.
+    sha256: Option<String>,
+}
+
 pub struct Connectors {
     folders: Vec<PathBuf>,
     /// Where this machine's own `hive` may be.
     programs: Vec<PathBuf>,
-    /// Anybody can ask, so each version of a file is read once. `None` if it cannot be handed out.
-    checksums: Mutex<HashMap<PathBuf, (FileVersion, Option<String>)>>,
+    /// Anybody can ask, so each version of a file is read once.
+    examined: Mutex<HashMap<PathBuf, Examined>>,
 }
 
 impl Connectors {
@@ -52,7 +61,7 @@ impl Connectors {
         Self {
             folders,
             programs: beside_relay.into_iter().chain(on_path).collect(),
-            checksums: Mutex::default(),
+            examined: Mutex::default(),
         }
     }
 
@@ -89,26 +98,27 @@ impl Connectors {
     async fn checksum(&self, file: &Path, is_archive: bool) -> Option<String> {
         let metadata = tokio::fs::metadata(file).await.ok()?;
         let version = (metadata.len(), metadata.modified().ok()?);
-        let mut checksums = self.checksums.lock().await;
-        if let Some((_, known)) = checksums.get(file).filter(|(seen, _)| *seen == version) {
-            return known.clone();
+        let mut examined = self.examined.lock().await;
+        if let Some(known) = examined.get(file).filter(|it| it.version == version)
+            && (known.sha256.is_some() || known.at.elapsed() < RETRY_AFTER)
+        {
+            return known.sha256.clone();
         }
-        let checksum = if is_archive || has_own_version(file).await {
-            // Not remembered, since mending a file's mode does not change its version.
-            let read = sha256_of(file).await;
-            Some(
-                read.inspect_err(|error| tracing::warn!(%error, "cannot read {}", file.display()))
-                    .ok()?,
-            )
+        let read = if is_archive || has_own_version(file).await {
+            sha256_of(file).await
         } else {
-            tracing::warn!(
-                "{} is not {OWN_VERSION}, so it is not handed out",
-                file.display()
-            );
-            None
+            Err(io::Error::other(format!("it is not {OWN_VERSION}")))
         };
-        checksums.insert(file.into(), (version, checksum.clone()));
-        checksum
+        let sha256 = read
+            .inspect_err(|error| tracing::warn!(%error, "{} is not handed out", file.display()))
+            .ok();
+        let found = Examined {
+            version,
+            at: Instant::now(),
+            sha256: sha256.clone(),
+        };
+        examined.insert(file.into(), found);
+        sha256
     }
 }
 

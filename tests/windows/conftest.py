@@ -59,7 +59,7 @@ class Pc:
         until("the connector has caught up", lambda: self.json("status")["vaults"][0]["fetched_seq"] >= head)
 
 
-@pytest.fixture(scope="session", autouse=True)
+@pytest.fixture(scope="session")
 def wine():
     """Started first, since Wine's own processes would otherwise keep a command's output open."""
     subprocess.run(["wineserver", "--kill"])
@@ -82,7 +82,7 @@ def peer(relay):
 
 
 @pytest.fixture
-def new_pc():
+def new_pc(wine):
     pc = Pc()
     yield pc
     pc.hive("stop", check=False)

@@ -50,6 +50,8 @@ def test_it_installs_and_joins_or_says_why_not(relay, tmp_path):
     curl.write_text('#!/bin/sh\ncurl "$@"\nfor word; do case $word in *.zip) echo >>"$word" ;; esac; done\n')
     curl.chmod(0o755)
     assert_refused("does not match")
+    curl.write_text("#!/bin/sh\nexit 7\n")
+    assert_refused("was not installed")
     curl.write_text('#!/bin/sh\nexec curl "$@"\n')
 
     ran = paste(f"{line} --name pc")
@@ -58,3 +60,6 @@ def test_it_installs_and_joins_or_says_why_not(relay, tmp_path):
     upgraded = paste(line.rsplit(" ", 1)[0])
     assert upgraded.returncode == 0 and "Installed hive" in upgraded.stdout, upgraded
     assert sorted(path.name for path in installed.parent.iterdir()) == [".hive-from-relay", "hive.exe"]
+
+    installed.write_text("#!/bin/sh\necho hive 0.10.0\n")
+    assert "Kept hive 0.10.0" in paste(line.rsplit(" ", 1)[0]).stdout and "0.10.0" in installed.read_text()

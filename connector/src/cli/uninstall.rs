@@ -1,6 +1,6 @@
 //! `hive uninstall`.
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use clap::Args;
 
 use super::{
@@ -13,7 +13,7 @@ use crate::{
     leanctx::Adapter,
     relay::token::Purpose,
     removal::{Removal, setups, state},
-    store,
+    store::{self, outbox},
     workstation::Workstation,
 };
 
@@ -81,7 +81,14 @@ async fn leave_all(context: &Context, options: &Options, removal: &mut Removal) 
             Err(error) => return Err(error),
         }
     }
-    Adapter::new(&workstation).remove_copies(&workstation)
+    Adapter::new(&workstation).remove_copies(&workstation)?;
+    let (unsent, _) = workstation.store.read(outbox::size)?;
+    ensure!(
+        unsent == 0 || options.force,
+        "entries wait for a relay that this machine is no longer joined to; `hive join` it again \
+         to send them"
+    );
+    Ok(())
 }
 
 fn describe(removal: &Removal, options: &Options) -> Vec<String> {
@@ -113,6 +120,9 @@ fn describe(removal: &Removal, options: &Options) -> Vec<String> {
     );
     if !removal.files.is_empty() {
         lines.push("Agents that are running keep Hive until they are restarted.".into());
+        lines.push(
+            "If a host has Hive's plugin too, remove that with the host's own command.".into(),
+        );
     }
     if !options.purge {
         lines.push(

@@ -7,15 +7,16 @@ use hive_protocol::install::InstallLines;
 use semver::Version;
 
 use crate::{
-    home::config::Config,
-    platform::{advice, shell},
+    home::{Home, config::Config},
+    platform::{advice, program},
     relay::Remote,
+    setup::{Launch, service},
 };
 
 const OWN_VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Fails with the way to upgrade if `relay_version` is the newer.
-pub fn is_up_to_date(remote: &Remote, relay_version: &str) -> Result<()> {
+pub fn is_up_to_date(home: &Home, remote: &Remote, relay_version: &str) -> Result<()> {
     let Ok(relay) = Version::parse(relay_version) else {
         return Ok(());
     };
@@ -25,21 +26,34 @@ pub fn is_up_to_date(remote: &Remote, relay_version: &str) -> Result<()> {
     if relay <= Version::new(own.major, own.minor, own.patch) {
         return Ok(());
     }
-    let key = remote.credentials.relay.fingerprint.as_ref();
-    let from_relay = InstallLines::new(remote.url(), key, None)
-        .map(|lines| {
-            if shell::NAME == "powershell" {
-                lines.powershell
-            } else {
-                lines.sh
-            }
-        })
-        .map_or(".".into(), |line| format!(", or from the relay: {line}"));
+    let upgrade = match upgrade_line(home, remote) {
+        Some(line) => format!("Upgrade hive from the relay: {line}"),
+        None => "Upgrade hive in the way that you installed it.".into(),
+    };
     bail!(
         "The relay at {} runs Hive {relay}, which is newer than this connector's {own}. Entries \
-         still cross. Upgrade hive in the way that you installed it{from_relay}",
+         still cross. {upgrade}",
         remote.url()
     )
+}
+
+/// `None` if the relay's script would not replace this program.
+fn upgrade_line(home: &Home, remote: &Remote) -> Option<String> {
+    let program = program::installed_from_relay()?;
+    let folder = program.parent()?.to_str()?;
+    let key = remote.credentials.relay.fingerprint.as_ref();
+    let lines = InstallLines::new(remote.url(), key, None)?.installing_in(folder);
+    if cfg!(windows) {
+        return Some(lines.powershell);
+    }
+    if !service::is_installed(home) {
+        return Some(lines.sh);
+    }
+    // The script would leave a connector that the service manager does not watch.
+    let restart = Launch::new(home, None)
+        .ok()?
+        .shell_command("service install");
+    Some(format!("{} && {restart}", lines.sh))
 }
 
 /// A service can be denied a folder that the user's terminal may read.

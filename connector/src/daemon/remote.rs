@@ -128,7 +128,8 @@ async fn fetch_entries(shared: &Shared, vault: &VaultId, live_epoch: &watch::Sen
                 let remote = workstation.remote(vault.relay())?;
                 let version = remote.client()?.transport.health().await?.version;
                 let topic = problems::topic("version", vault);
-                shared.record(&topic, &checks::is_up_to_date(remote, &version));
+                let outcome = checks::is_up_to_date(&workstation.home, remote, &version);
+                shared.record(&topic, &outcome);
             }
             if !is_connected {
                 workstation

@@ -15,7 +15,7 @@ use uuid::Uuid;
 
 use crate::{
     home::{config::Link, pidfile, vault_id::RelayNumber},
-    platform::{clock::MINUTE, shell},
+    platform::{clock::MINUTE, files, shell},
     store::{
         friction, inbox, outbox,
         problems::{self, Problem},
@@ -264,7 +264,7 @@ impl Status {
 
 fn link_problem(workstation: &Workstation, link: &Link, gone_links: &[&Link]) -> Option<Problem> {
     let path = link.path.display();
-    let quoted = shell::word(&link.path.to_string_lossy());
+    let quoted = shell::word(&files::with_slashes(&link.path).unwrap_or_else(|| path.to_string()));
     let vault = &link.vault;
     let message = if gone_links.contains(&link) {
         format!(

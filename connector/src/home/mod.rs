@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use self::vault_id::RelayNumber;
 
-const RELAYS_FOLDER: &str = "relays";
+pub const RELAYS_FOLDER: &str = "relays";
 
 #[derive(Debug, Clone)]
 pub struct Home(PathBuf);

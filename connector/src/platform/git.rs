@@ -157,6 +157,12 @@ impl Git {
         Ok(self.attempt(arguments, &[]).await?.succeeded())
     }
 
+    /// A line for each, whatever the user's settings hide.
+    pub async fn uncommitted_changes(&self) -> Result<String> {
+        self.text(&["status", "--porcelain", "--untracked-files=normal"])
+            .await
+    }
+
     pub async fn commit(&self, revision: &str) -> Result<CommitId> {
         let found = self
             .text(&[

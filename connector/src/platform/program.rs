@@ -10,6 +10,9 @@ use anyhow::Result;
 use super::files::RealPath;
 pub use super::os::{remove_running, replace_with, start_in_background, start_in_own_group};
 
+/// The relay's install scripts put this file beside the program.
+pub const INSTALL_MARK: &str = ".hive-from-relay";
+
 /// The programs with this name in the folders of `PATH`, in order.
 pub fn on_path(name: impl AsRef<Path>) -> Vec<PathBuf> {
     let name = match EXE_EXTENSION {
@@ -44,4 +47,10 @@ pub fn own() -> Result<PathBuf> {
     let is_link_to_it =
         |path: &PathBuf| *path != file && path.real_path().is_ok_and(|target| target == file);
     Ok(candidates.into_iter().find(is_link_to_it).unwrap_or(file))
+}
+
+/// This program's file, if a relay's script installed it and so no package manager owns it.
+pub fn installed_from_relay() -> Option<PathBuf> {
+    let file = own().ok()?.real_path().ok()?;
+    file.with_file_name(INSTALL_MARK).exists().then_some(file)
 }

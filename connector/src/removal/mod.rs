@@ -19,4 +19,7 @@ pub struct Removal {
     /// What is left for the person to do.
     pub steps: Vec<String>,
     pub errors: Vec<String>,
+    /// Whether a host's settings still start this program, for another home.
+    #[serde(skip)]
+    pub is_program_in_use: bool,
 }

@@ -1,7 +1,7 @@
 //! Removes a home's files, and the program if a relay installed it.
 
 use std::{
-    fs,
+    fs, io,
     path::{Path, PathBuf},
 };
 
@@ -9,15 +9,18 @@ use anyhow::{Context, Result, ensure};
 
 use super::Removal;
 use crate::{
-    home::Home,
-    platform::{files::RealPath, git::Git, program},
-    runs::WORKTREES_FOLDER,
+    home::{Home, RELAYS_FOLDER},
+    platform::{files, git::Git, program},
+    runs::{BUNDLES_FOLDER, WORKTREES_FOLDER},
     setup::record,
     store,
 };
 
-/// `HIVE_HOME` may name a folder that holds other things too, so only these are removed.
+/// `HIVE_HOME` may name a folder that holds other things too, so only these are removed. Those by
+/// which a home is known are last, so that a purge that fails can be run again.
 const OWN_FILES: [&str; 22] = [
+    BUNDLES_FOLDER,
+    WORKTREES_FOLDER,
     "bells",
     "checks.toml",
     "claim.json",
@@ -30,19 +33,15 @@ const OWN_FILES: [&str; 22] = [
     "earlier-posts",
     "locks",
     "next-identity.json",
-    "relays",
     "resume.json",
-    "runs",
-    "setups.json",
-    "state.db",
+    "token.json",
+    "unconfirmed-secret.json",
     "state.db-journal",
     "state.db-shm",
     "state.db-wal",
-    "token.json",
-    "unconfirmed-secret.json",
+    store::FILE,
+    record::FILE,
 ];
-/// The relay's install scripts put this beside the program.
-const INSTALL_MARK: &str = ".hive-from-relay";
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
@@ -55,16 +54,30 @@ fn name(path: &Path) -> &str {
         .unwrap_or_default()
 }
 
-/// Commits made in a run's worktree stay in the repository, but other changes would go with it.
+/// A run's branch stays in the repository, but other work would go with its worktree.
 pub async fn require_no_unsaved_work(home: &Home) -> Result<()> {
     for worktree in entries(&home.path(WORKTREES_FOLDER)) {
-        let status = Git::checkout(&worktree)
-            .text(&["status", "--porcelain"])
-            .await;
+        let git = Git::checkout(&worktree);
+        let worktree = worktree.display();
         ensure!(
-            status.is_ok_and(|changes| changes.is_empty()),
-            "the run's worktree {} has changes that are not committed; commit or move them",
-            worktree.display()
+            git.uncommitted_changes()
+                .await
+                .is_ok_and(|it| it.is_empty()),
+            "the run's worktree {worktree} has changes that are not committed; commit or move them"
+        );
+        let on_no_branch = [
+            "rev-list",
+            "-1",
+            "HEAD",
+            "--not",
+            "--branches",
+            "--tags",
+            "--remotes",
+        ];
+        ensure!(
+            git.text(&on_no_branch).await?.is_empty(),
+            "the run's worktree {worktree} has commits that are on no branch; run `git branch \
+             NAME` there"
         );
     }
     Ok(())
@@ -78,6 +91,7 @@ pub async fn remove_home(home: &Home, removal: &mut Removal) -> Result<()> {
         return Ok(());
     }
     for worktree in entries(&home.path(WORKTREES_FOLDER)) {
+        files::make_removable(&worktree).await;
         // Git also forgets it. If the repository is gone, there is nothing to forget.
         let remove = [
             "worktree".as_ref(),
@@ -87,22 +101,22 @@ pub async fn remove_home(home: &Home, removal: &mut Removal) -> Result<()> {
         ];
         Git::checkout(&worktree).attempt(&remove, &[]).await.ok();
     }
-    let is_own = |path: &PathBuf| {
-        OWN_FILES.contains(&name(path))
-            || (name(path).starts_with("damaged-") && name(path).contains(".db"))
-    };
-    for path in entries(home.folder()).filter(is_own) {
-        let removed = if path.is_dir() {
-            fs::remove_dir_all(&path)
-        } else {
-            fs::remove_file(&path)
-        };
-        removed.with_context(|| {
+    let relays = entries(&home.path(RELAYS_FOLDER)).filter(|it| name(it).parse::<u32>().is_ok());
+    let damaged = entries(home.folder())
+        .filter(|it| name(it).starts_with("damaged-") && name(it).contains(".db"));
+    for path in relays
+        .chain(damaged)
+        .chain(OWN_FILES.map(|it| home.path(it)))
+    {
+        remove(&path).with_context(|| {
             format!(
                 "cannot remove {}; close the agents that use Hive, and run this again",
                 path.display()
             )
         })?;
+    }
+    for shared in [RELAYS_FOLDER, "runs"] {
+        fs::remove_dir(home.path(shared)).ok();
     }
     if fs::remove_dir(home.folder()).is_ok() {
         removal.removed.push(home.folder().into());
@@ -115,22 +129,36 @@ pub async fn remove_home(home: &Home, removal: &mut Removal) -> Result<()> {
     Ok(())
 }
 
-/// It stays if a package manager owns it, or if the usual home, which is another, still uses it.
+fn remove(path: &Path) -> io::Result<()> {
+    match path.symlink_metadata() {
+        Ok(found) if found.is_dir() => fs::remove_dir_all(path),
+        Ok(_) => fs::remove_file(path),
+        Err(_) => Ok(()),
+    }
+}
+
+/// It stays if a package manager owns it, or if another home still uses it.
 pub fn remove_program(removal: &mut Removal) -> Result<()> {
-    let file = std::env::current_exe()?.real_path()?;
-    let mark = file.with_file_name(INSTALL_MARK);
-    let is_in_use = Home::locate(None).is_ok_and(|usual| usual.path(store::FILE).exists());
-    if !mark.exists() || is_in_use {
-        let file = file.display();
+    let shown = program::own()?.display().to_string();
+    if removal.is_program_in_use
+        || Home::locate(None).is_ok_and(|usual| usual.path(store::FILE).exists())
+    {
         removal
             .steps
-            .push(format!("Remove {file} in the way that you installed it."));
+            .push(format!("Another Hive home uses {shown}, so it stays."));
         return Ok(());
     }
-    program::remove_running(&file).with_context(|| format!("cannot remove {}", file.display()))?;
-    let beside = entries(file.parent().unwrap_or(&file));
+    let Some(file) = program::installed_from_relay() else {
+        removal
+            .steps
+            .push(format!("Remove {shown} in the way that you installed it."));
+        return Ok(());
+    };
+    program::remove_running(&file).with_context(|| format!("cannot remove {shown}"))?;
     // Windows could not remove an earlier version while it ran.
-    for leftover in beside.filter(|it| *it == mark || name(it).starts_with(".hive-old-")) {
+    let is_leftover =
+        |it: &PathBuf| name(it) == program::INSTALL_MARK || name(it).starts_with(".hive-old-");
+    for leftover in entries(file.parent().unwrap_or(&file)).filter(is_leftover) {
         fs::remove_file(leftover).ok();
     }
     removal.removed.push(file);

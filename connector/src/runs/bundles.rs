@@ -17,15 +17,13 @@ use crate::{
     workstation::Workstation,
 };
 
-const KEPT: &str = "runs/bundles";
-
 pub async fn upload(
     workstation: &Workstation,
     vault: &VaultId,
     run: Uuid,
     bundle: &[u8],
 ) -> Result<()> {
-    let kept = workstation.home.subfolder(KEPT)?;
+    let kept = workstation.home.subfolder(super::BUNDLES_FOLDER)?;
     for file in fs::read_dir(&kept)?.flatten() {
         let age = file
             .metadata()
@@ -87,7 +85,12 @@ pub async fn restore(
                 step: RunStep::Submit { bundle: hash, .. },
                 ..
             }) = row.entry.data_as()
-            && let Ok(bundle) = fs::read(workstation.home.path(KEPT).join(hash.as_str()))
+            && let Ok(bundle) = fs::read(
+                workstation
+                    .home
+                    .path(super::BUNDLES_FOLDER)
+                    .join(hash.as_str()),
+            )
         {
             // Asked first, so that a bundle is not sent again and again to a run that is not back
             // yet.

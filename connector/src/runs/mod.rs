@@ -33,3 +33,4 @@ fn short_id(run: uuid::Uuid) -> String {
 
 /// In the home. It holds the worktrees that were given no other place.
 pub const WORKTREES_FOLDER: &str = "runs/worktrees";
+pub const BUNDLES_FOLDER: &str = "runs/bundles";

@@ -85,7 +85,7 @@ pub async fn finished_work(checkout: &Git, branch: &str) -> Result<CommitId> {
         );
     };
     let worktree = Git::checkout(&path);
-    let status = worktree.text(&["status", "--porcelain"]).await?;
+    let status = worktree.uncommitted_changes().await?;
     ensure!(
         status.is_empty(),
         "{} has uncommitted changes; commit or remove them, or name a --commit:\n{}",

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::{Edit, Launch, Plan};
-use crate::platform::{files::read_text, git::Git, shell};
+use super::{Edit, Launch, Plan, launch::option};
+use crate::platform::{files::read_text, git::Git};
 
 const SHEBANG: &str = "#!/bin/sh\n";
 const MARK: &str = "# added by hive setup git";
@@ -27,8 +27,12 @@ pub fn plan(file: &Path, launch: Option<&Launch>) -> Result<Plan> {
 
 /// Whether it has the warning, and for this home.
 pub fn serves(file: &Path, launch: &Launch) -> bool {
-    let ending = format!("--home {} || true {MARK}", shell::word(&launch.home));
-    read_text(file).is_ok_and(|text| text.is_some_and(|text| text.contains(&ending)))
+    let text = read_text(file).ok().flatten().unwrap_or_default();
+    let mut commands = text
+        .lines()
+        .filter(|line| line.contains(MARK))
+        .flat_map(shlex::split);
+    commands.any(|words| option(&words, "--home").is_some_and(|home| launch.is_named(home, &words)))
 }
 
 /// The line goes first, since an existing script may end in `exit` or `exec`.

@@ -4,7 +4,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::{Launch, hooks::Hooks, launch::option, parse, plugin, server::ServerEntry, target};
+use super::{
+    Launch,
+    hooks::Hooks,
+    launch::{has_joined, is_by_hand, option},
+    parse, plugin,
+    server::ServerEntry,
+    target,
+};
 use crate::{
     home::Home,
     hosts::{
@@ -34,6 +41,15 @@ pub struct Installed {
 impl Installed {
     pub fn quoted_words(&self) -> String {
         quoted(&self.words)
+    }
+
+    /// A teammate's entry, or that of a program that has moved, does not. Any home is as good as
+    /// one that has not joined.
+    fn works_for(&self, launch: &Launch) -> bool {
+        let can_start = |program: &String| is_by_hand(program) || Path::new(program).exists();
+        let is_served = |first: &String| launch.is_served(first, &self.words);
+        self.words.first().is_some_and(can_start)
+            && (self.home.as_ref().is_none_or(is_served) || !has_joined(&launch.home))
     }
 }
 
@@ -81,7 +97,7 @@ pub fn has_part(host: &'static Host, part: Part, folder: &Path, home: &Home) -> 
     Ok(files
         .filter(|file| matches!(&file.content, Content::Settings(_, all) if all.iter().any(is_for_part)))
         .flat_map(|file| find_in(&file, host, &launch).unwrap_or_default())
-        .any(|installed| installed.part == part))
+        .any(|installed| installed.part == part && installed.works_for(&launch)))
 }
 
 /// A file that does not mention Hive is not its business, whatever state it is in.

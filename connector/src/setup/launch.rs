@@ -79,7 +79,7 @@ impl Launch {
         folder == self.home || Path::new(folder).join(store::FILE).exists()
     }
 
-    fn is_same_file(&self, program: &str) -> bool {
+    pub fn is_same_file(&self, program: &str) -> bool {
         let file = |path| Path::new(path).real_path().ok();
         file(program).is_some_and(|it| Some(it) == file(&self.program))
     }
@@ -100,9 +100,12 @@ impl Launch {
 
     /// Whether a command with this first home, and these arguments, works for this one.
     pub fn is_served(&self, first: &str, arguments: &[String]) -> bool {
-        is_by_hand(first)
-            || self.is_this_home(first)
-            || other_homes(arguments).any(|home| self.is_this_home(home))
+        is_by_hand(first) || self.is_named(first, arguments)
+    }
+
+    /// The same, for a command that spells this home out.
+    pub fn is_named(&self, first: &str, arguments: &[String]) -> bool {
+        self.is_this_home(first) || other_homes(arguments).any(|home| self.is_this_home(home))
     }
 
     fn is_this_home(&self, folder: &str) -> bool {
@@ -166,14 +169,14 @@ fn other_homes(arguments: &[String]) -> impl Iterator<Item = &String> {
         .map(|pair| &pair[1])
 }
 
-fn has_joined(folder: &str) -> bool {
+pub fn has_joined(folder: &str) -> bool {
     !is_by_hand(folder)
         && Home::locate(Some(folder.into()))
             .is_ok_and(|home| !Credentials::relays(&home).is_empty())
 }
 
 /// Setup writes no path such as `hive` or `$HOME/bin/hive`, so it is a person's choice.
-fn is_by_hand(path: &str) -> bool {
+pub fn is_by_hand(path: &str) -> bool {
     !path.is_empty() && !Path::new(path).is_absolute()
 }
 

@@ -23,6 +23,8 @@ pub const FILE: &str = "setups.json";
 pub struct Record {
     pub hosts: BTreeSet<Place>,
     pub git_hooks: BTreeSet<PathBuf>,
+    /// Its name comes from the home's path, which can be spelt in several ways.
+    pub service: Option<String>,
     /// Files and folders that were not there before.
     created: BTreeSet<PathBuf>,
 }

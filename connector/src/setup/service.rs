@@ -17,6 +17,9 @@ const CARRIED_VARIABLES: [&str; 3] = ["PATH", "LEAN_CTX_DATA_DIR", "LEAN_CTX_CON
 
 /// Each home has a service of its own.
 fn service_name(home: &Home) -> String {
+    if let Some(name) = Record::load(home).service {
+        return name;
+    }
     if Home::locate(None).is_ok_and(|usual| usual.folder() == home.folder()) {
         return "hive".into();
     }
@@ -38,7 +41,9 @@ pub fn install(home: &Home) -> Result<String> {
             .filter_map(|name| Some((name.to_string(), std::env::var(name).ok()?)))
             .collect(),
     };
-    Record::add(home, service::file(&service.name).as_deref(), |_| {})?;
+    Record::add(home, service::file(&service.name).as_deref(), |record| {
+        record.service = Some(service.name.clone())
+    })?;
     service::install(&service)?;
     control::stop(home)?;
     service::start(&service)?;

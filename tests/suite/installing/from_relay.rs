@@ -2,7 +2,7 @@ use std::{fs, path::PathBuf};
 
 use hive_tests::{Ran, Relay, Run, VAULT, Workstation, binary, texts, write_file};
 
-use super::{changing_proxy, contents};
+use super::{accept_services, changing_proxy, contents};
 
 fn line(relay: &Relay, url: &str) -> String {
     let invite = ["invite", "--vault", VAULT, "--public-url", url, "--install"];
@@ -161,6 +161,68 @@ fn another_program_of_the_same_name_is_not_replaced() {
 }
 
 #[test]
+fn a_newer_hive_and_a_package_managers_link_are_kept_and_used_to_join() {
+    let relay = Relay::start();
+    let [newer, linked] = ["newer", "linked"].map(Workstation::new);
+    let script = format!(
+        r#"[ "$1" != --version ] || exec echo hive 0.10.0; exec {} "$@""#,
+        binary("hive").display()
+    );
+    add_script(&newer, ".local/bin/hive", &script);
+    fs::create_dir_all(linked.home.join(".local/bin")).unwrap();
+    std::os::unix::fs::symlink(binary("hive"), installed(&linked)).unwrap();
+    for (laptop, name) in [(&newer, "newer"), (&linked, "linked")] {
+        let said = paste(
+            laptop,
+            &format!("{} --name {name}", line(&relay, &relay.url)),
+        )
+        .ok();
+        assert!(
+            said.contains("Kept hive") && said.contains("Joined"),
+            "{said}"
+        );
+        assert_eq!(contents(&laptop.home.join(".local/bin")).len(), 1);
+    }
+    assert!(
+        fs::read_to_string(installed(&newer))
+            .unwrap()
+            .contains(&script)
+    );
+    assert!(installed(&linked).is_symlink());
+}
+
+#[test]
+fn gits_bash_on_windows_is_sent_to_powershell() {
+    let relay = Relay::start();
+    let mut pc = Workstation::new("pc");
+    pretend_to_be(&mut pc, "MINGW64_NT-10.0-26100 x86_64");
+    assert_installs_nothing(&pc, &line(&relay, &relay.url), "PowerShell");
+}
+
+#[test]
+fn purging_one_home_leaves_the_program_that_another_uses() {
+    let relay = Relay::start();
+    let mut laptop = Workstation::new("laptop");
+    laptop.state = hive_tests::scratch().keep();
+    paste(&laptop, &line(&relay, &relay.url)).ok();
+    laptop.binary = installed(&laptop);
+    laptop.hive(&["setup", "codex"]).ok();
+    let said = laptop
+        .command()
+        .env("HIVE_HOME", laptop.home.join("other"))
+        .args(["uninstall", "--purge"])
+        .run()
+        .ok();
+    assert!(
+        said.contains("Another Hive home") && laptop.binary.exists(),
+        "{said}"
+    );
+    laptop.hive(&["uninstall", "--purge"]).ok();
+    assert!(!laptop.binary.exists());
+    laptop.binary = binary("hive");
+}
+
+#[test]
 fn status_names_a_newer_relay_and_its_line_upgrades_the_connector() {
     let relay = Relay::start();
     let url = changing_proxy(relay.address(), |request, answer| {
@@ -170,16 +232,31 @@ fn status_names_a_newer_relay_and_its_line_upgrades_the_connector() {
         }
     });
     let current = Workstation::joined(&relay, "desk");
-    let laptop = Workstation::joined_via(&relay, &url, "laptop");
-    let problem = laptop.wait_for_problem("newer than this connector");
-    let before = laptop.connector_pid();
-    paste(&laptop, problem.split_once("from the relay: ").unwrap().1).ok();
-    assert!(installed(&laptop).exists());
+    let built = Workstation::joined_via(&relay, &url, "built");
+    let problem = built.wait_for_problem("newer than this connector");
+    assert!(problem.ends_with("in the way that you installed it."));
+
+    let mut laptop = Workstation::new("laptop");
+    accept_services(&mut laptop);
+    let install = line(&relay, &url);
+    paste(&laptop, &format!("HIVE_INSTALL_DIR=~/'my tools' {install}")).ok();
+    laptop.binary = laptop.home.join("my tools/hive");
+    let upgrade = || {
+        let problem = laptop.wait_for_problem("newer than this connector");
+        problem.split_once("from the relay: ").unwrap().1.to_owned()
+    };
+    let (upgrade_line, before) = (upgrade(), laptop.connector_pid());
+    assert!(paste(&laptop, &upgrade_line).ok().contains("my tools."));
+    assert!(!installed(&laptop).exists());
     assert_ne!(
         laptop.connector_pid(),
         before,
         "the old connector has made way"
     );
+
+    laptop.hive(&["service", "install"]).ok();
+    laptop.wait_for_problem("service install");
+    assert!(paste(&laptop, &upgrade()).ok().contains("service"));
     current.settle();
     assert_eq!(current.problems(), Vec::<String>::new());
 }

@@ -2,6 +2,7 @@
 
 mod from_relay;
 mod plugin;
+mod purge;
 mod uninstall;
 
 use std::{
@@ -13,6 +14,8 @@ use std::{
     thread,
 };
 
+use hive_tests::Workstation;
+
 /// Each file's bytes, and each folder with none.
 fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let mut found = BTreeMap::new();
@@ -23,6 +26,18 @@ fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
         found.insert(path.clone(), fs::read(path).unwrap_or_default());
     }
     found
+}
+
+/// Gives it service managers that agree to everything, and start nothing.
+fn accept_services(workstation: &mut Workstation) {
+    let folder = workstation.home.join("managers");
+    fs::create_dir(&folder).unwrap();
+    for manager in ["systemctl", "launchctl"] {
+        std::os::unix::fs::symlink("/usr/bin/true", folder.join(manager)).unwrap();
+    }
+    workstation
+        .env
+        .push(("PATH".into(), format!("{}:/usr/bin:/bin", folder.display())));
 }
 
 /// A proxy in front of `address` that lets `change` at each whole answer, given the request's

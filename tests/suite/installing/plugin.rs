@@ -72,4 +72,21 @@ fn its_hook_and_server_do_nothing_where_setup_has_added_the_same() {
             .ok();
         assert_eq!(are_active(), [true; 2]);
     }
+
+    laptop.hive(&["setup", "claude-code", "--project"]).ok();
+    for file in [".mcp.json", ".claude/settings.json"].map(|it| laptop.checkout.join(it)) {
+        let text = fs::read_to_string(&file).unwrap();
+        fs::write(
+            file,
+            text.replace(&*laptop.binary.to_string_lossy(), "/Users/ann/hive"),
+        )
+        .unwrap();
+    }
+    assert_eq!(are_active(), [true; 2], "a teammate's program is not here");
+}
+
+#[test]
+fn the_relays_wheel_asks_for_the_connector_of_its_own_version() {
+    let wanted = format!("\"hive-connector=={}\"", env!("CARGO_PKG_VERSION"));
+    assert!(include_str!("../../../relay/pyproject.toml").contains(&wanted));
 }

@@ -1,8 +1,9 @@
 use std::fs;
 
-use hive_tests::{Project, Relay, Run, VAULT, Workstation, git, texts, until, write_file};
+use hive_tests::{Relay, Run, Workstation, git, write_file};
+use serde_json::json;
 
-use super::contents;
+use super::{accept_services, contents};
 
 const HOSTS: [&str; 6] = [
     "claude-code",
@@ -32,12 +33,7 @@ fn every_setup_is_undone_from_any_folder_and_the_users_own_settings_stay() {
     );
     write_file(&laptop.home, ".cursor/mcp.json", "{}\n");
     write_file(&unlinked, ".git/hooks/pre-commit", "#!/bin/sh\nmake lint\n");
-    fs::create_dir(laptop.home.join("bin")).unwrap();
-    std::os::unix::fs::symlink("/usr/bin/true", laptop.home.join("bin/systemctl")).unwrap();
-    laptop.env.push((
-        "PATH".into(),
-        format!("{}/bin:/usr/bin:/bin", laptop.home.display()),
-    ));
+    accept_services(&mut laptop);
     let before = contents(&laptop.home);
 
     let laptop = laptop.join(&relay, &relay.url);
@@ -66,9 +62,7 @@ fn every_setup_is_undone_from_any_folder_and_the_users_own_settings_stay() {
             .run()
             .ok();
     }
-    if cfg!(target_os = "linux") {
-        laptop.hive(&["service", "install"]).ok();
-    }
+    laptop.hive(&["service", "install"]).ok();
     assert!(laptop.connector_pid().is_some());
 
     let uninstall = || {
@@ -92,7 +86,7 @@ fn every_setup_is_undone_from_any_folder_and_the_users_own_settings_stay() {
         laptop.json(&["status", "--no-autostart"])["connector"]["running"],
         false
     );
-    assert_eq!(uninstall()["files"], serde_json::json!([]));
+    assert_eq!(uninstall()["files"], json!([]));
     laptop.hive(&["uninstall", "--purge"]).ok();
     assert!(!laptop.state.exists());
 }
@@ -141,70 +135,45 @@ fn setups_that_were_not_recorded_are_found_and_those_of_another_home_stay() {
 }
 
 #[test]
-fn purging_sends_what_waits_leaves_and_removes_only_hives_files_and_posts() {
+fn project_settings_that_came_with_the_checkout_stay() {
     let relay = Relay::start();
-    let desk = relay.machine("desk");
-    let mut laptop = Project::with_files(["a.txt"]).workstation(&relay, "laptop");
-    let agent = laptop.bus.register("ann", "coder", &laptop.checkout);
-    agent.post(Some("bob"), "a local post");
-    desk.say("from the desk");
-    until("it is on the bus", || !laptop.bus.inbound().is_empty());
-    laptop.overlap(&[]);
-    laptop.stop();
-    laptop.hive(&["send", "last words"]).ok();
-    write_file(&laptop.state, "notes.txt", "mine");
-
-    let said = laptop.hive(&["uninstall", "--purge"]).ok();
-    assert!(
-        said.contains("holds others too") && said.contains("the way that you installed it"),
-        "{said}"
-    );
-    assert!(texts(&desk.log(), "body").contains(&"last words".into()));
-    assert!(!relay.cli(&["machines"]).ok().contains("laptop"));
-    assert_eq!(
-        Vec::from_iter(contents(&laptop.state).into_keys()),
-        [laptop.state.join("notes.txt")]
-    );
-    assert_eq!(
-        texts(&laptop.bus.registry()["scratchpad"], "message"),
-        ["a local post"]
-    );
+    let laptop = Workstation::joined(&relay, "laptop");
+    let teammates = json!({"mcpServers": {"hive": {
+        "command": "/Users/ann/bin/hive", "args": ["mcp"], "env": {"HIVE_HOME": "/Users/ann/hive"},
+    }}});
+    let by_hand = json!({"mcpServers": {"hive": {"command": "hive", "args": ["mcp"]}}});
+    write_file(&laptop.checkout, ".mcp.json", teammates.to_string());
+    write_file(&laptop.checkout, ".cursor/mcp.json", by_hand.to_string());
+    let before = contents(&laptop.checkout);
+    assert_eq!(laptop.json(&["uninstall"])["files"], json!([]));
+    assert!(contents(&laptop.checkout) == before);
 }
 
 #[test]
-fn purging_loses_no_work_unless_it_is_forced() {
-    let mut relay = Relay::start();
-    let laptop = Workstation::joined(&relay, "laptop");
-    let worktree = laptop.state.join("runs/worktrees/one");
-    git(
-        &laptop.checkout,
-        &["worktree", "add", "--quiet", &worktree.to_string_lossy()],
-    );
-    write_file(&worktree, "draft.txt", "unsaved");
-    laptop
-        .hive(&["uninstall", "--purge"])
-        .fails_with("not committed");
-    assert!(relay.cli(&["machines"]).ok().contains(VAULT));
-    hive_tests::commit_all(&worktree);
+fn a_home_is_the_same_however_its_path_is_spelt() {
+    let relay = Relay::start();
+    let mut laptop = Workstation::new("laptop");
+    laptop.state = hive_tests::scratch().keep();
+    accept_services(&mut laptop);
+    let laptop = laptop.join(&relay, &relay.url);
+    laptop.hive(&["setup", "git"]).ok();
+    let service = laptop.json(&["service", "install"]);
 
-    relay.stop();
-    laptop.hive(&["send", "unsent"]).ok();
-    laptop
-        .hive(&["uninstall", "--purge", "--timeout", "1s"])
-        .fails_with("--force");
-    assert_eq!(laptop.json(&["status"])["queued"], 1);
-    let said = laptop
-        .hive(&["uninstall", "--purge", "--force", "--timeout", "1s"])
-        .ok();
+    let link = laptop.home.join("link");
+    std::os::unix::fs::symlink(&laptop.state, &link).unwrap();
+    let removal = laptop
+        .command()
+        .env("HIVE_HOME", link)
+        .args(["uninstall", "--json"])
+        .run()
+        .json();
     assert!(
-        said.contains("hive-relay revoke laptop") && !laptop.state.exists(),
-        "{said}"
+        service
+            .to_string()
+            .contains(removal["service"].as_str().unwrap())
     );
-    assert_eq!(
-        git(&laptop.checkout, &["worktree", "list"]).lines().count(),
-        1
-    );
-    assert_eq!(git(&laptop.checkout, &["show", "one:draft.txt"]), "unsaved");
+    assert!(!laptop.checkout.join(".git/hooks/pre-commit").exists());
+    laptop.hive(&["uninstall", "--purge"]).ok();
 }
 
 #[test]
