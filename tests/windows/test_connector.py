@@ -96,7 +96,11 @@ def test_the_mcp_server_sends_and_reads(pc, peer):
     server = pc.start(on_windows(pc.program), "mcp")
 
     def ask(method, **parameters):
-        print(json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": parameters}), file=server.stdin, flush=True)
+        print(
+            json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": parameters}),
+            file=server.stdin,
+            flush=True,
+        )
         return json.loads(server.stdout.readline())["result"]
 
     client = {"name": "test", "version": "1"}

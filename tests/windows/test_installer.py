@@ -33,7 +33,7 @@ def test_it_installs_and_joins_or_says_why_not(relay, tmp_path):
         return subprocess.run([shutil.which("pwsh"), "-NoProfile", "-Command", line], **options)
 
     def assert_refused(cause):
-        ran = paste(f"try {{ {line} }} catch {{ \"$_\"; exit 1 }}")
+        ran = paste(f'try {{ {line} }} catch {{ "$_"; exit 1 }}')
         assert ran.returncode == 1 and cause in ran.stdout and not installed.exists(), ran
 
     assert_refused("cargo install --locked")

@@ -17,7 +17,11 @@ use tokio::process::Command;
 use super::{HOST, is_headless, user_folder};
 use crate::{
     hosts::IdleAgent,
-    platform::{files::{self, LocalSocket, RealPath}, process::{self, Process}, runner::{self, Limits}},
+    platform::{
+        files::{self, LocalSocket, RealPath},
+        process::{self, Process},
+        runner::{self, Limits},
+    },
 };
 
 /// Codex starts a conversation's MCP servers within this time of opening it.
