@@ -230,6 +230,10 @@ pub fn own_pid() -> i32 {
 }
 
 /// `None` for a process that has ended, even if nobody has collected it yet.
+#[allow(
+    clippy::missing_const_for_thread_local,
+    reason = "it is; the lint is wrong for MinGW"
+)]
 pub fn describe(pid: i32) -> Option<Ancestor> {
     // One command asks about its host half a dozen times, and each answer is three files.
     thread_local!(static LAST: Cell<Option<(Instant, Ancestor)>> = const { Cell::new(None) });
