@@ -1,4 +1,5 @@
-/// A request's memory is often freed on another thread, which the system allocator is slow at.
+/// A request's memory is often freed on another thread, which glibc's allocator is slow at.
+#[cfg(target_os = "linux")]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
