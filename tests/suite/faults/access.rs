@@ -7,8 +7,11 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 /// A route that needs no token must be added here on purpose.
-const PUBLIC: [&str; 5] = [
+const PUBLIC: [&str; 8] = [
     "GET /healthz",
+    "GET /install.ps1",
+    "GET /install.sh",
+    "GET /install/{platform}",
     "GET /readyz",
     "GET /sign-in",
     "POST /v1/machines",
