@@ -17,7 +17,7 @@ use super::{Home, vault_id::VaultId, wakeup::Wakeup};
 use crate::platform::{
     checkout::Checkout,
     environment::{self, variable},
-    files::read_text,
+    files::{FileVersion, read_text},
 };
 
 pub const FILE: &str = "config.toml";
@@ -52,6 +52,8 @@ pub struct Config {
     environment: BTreeMap<String, String>,
     #[serde(rename = "link", skip_serializing_if = "Vec::is_empty")]
     pub links: Vec<Link>,
+    #[serde(skip)]
+    loaded: Option<FileVersion>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -148,6 +150,7 @@ impl Link {
 
 impl Config {
     pub fn load(home: &Home) -> Result<Self> {
+        let loaded = FileVersion::of(&home.path(FILE));
         let mut config: Self = home.read_toml(
             FILE,
             FORMAT,
@@ -158,7 +161,11 @@ impl Config {
             .transpose();
         config.outbox_limit_override =
             limit.context("HIVE_OUTBOX_LIMIT is not a number of entries; correct or unset it")?;
-        Ok(config)
+        Ok(Self { loaded, ..config })
+    }
+
+    pub fn is_outdated(&self, home: &Home) -> bool {
+        self.loaded != FileVersion::of(&home.path(FILE))
     }
 
     /// Changes the file under a lock. Parts that do not change keep their comments.

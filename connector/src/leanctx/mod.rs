@@ -95,7 +95,7 @@ impl Adapter {
             // Looking for hundreds of processes takes too long to do under the store's lock.
             let mut running = Running::of(self.registry.iter().flat_map(|it| &it.agents));
             let mut lock = None;
-            let (snapshot, agents) = workstation.store.write(|db| {
+            let read = workstation.store.write(|db| {
                 // The store's lock comes first, since waiting for it can take longer than LeanCTX
                 // waits.
                 if attempt == UNLOCKED_ATTEMPTS {
@@ -103,6 +103,10 @@ impl Adapter {
                 }
                 // Read here, so that of two processes the later also has the later bus.
                 let snapshot = Snapshot::read(&folder)?;
+                // A post may be from after its link was narrowed. The connector is about to reload.
+                if exports && workstation.config.is_outdated(&workstation.home) {
+                    return Ok(None);
+                }
                 let registry = self.registry.take().unwrap_or_default().follow(&snapshot)?;
                 let registry = self.registry.insert(registry);
                 let mut roots = Roots::new(workstation);
@@ -117,8 +121,11 @@ impl Adapter {
                 )?;
                 export::record_reads(db, registry, &agents)?;
                 problems::condition(db, TOPIC, None)?;
-                Ok((snapshot, agents))
+                Ok(Some((snapshot, agents)))
             })?;
+            let Some((snapshot, agents)) = read else {
+                return Ok(SyncOutcome::Done);
+            };
             let registry = self.registry.get_or_insert_default();
             let plan =
                 |db: &Db| export::next_scratchpad(db, registry, &agents, self.install.capacity);

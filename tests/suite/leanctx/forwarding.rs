@@ -2,6 +2,7 @@ use std::fs;
 
 use chrono::{TimeDelta, Utc};
 use hive_tests::{Relay, VAULT, Workstation, git, texts, until};
+use nix::sys::signal::{Signal, kill};
 use serde_json::{Value, json};
 
 #[test]
@@ -290,4 +291,26 @@ fn a_removed_worktree_keeps_its_own_links_choice_and_an_unseen_one_is_reported()
     laptop.settle();
     laptop.wait_for_problem("unseen, which was removed");
     assert_eq!(relay.machine("observer").log(), json!([]));
+}
+
+#[test]
+fn a_post_from_after_a_link_was_narrowed_stays_although_the_connector_learns_of_both_at_once() {
+    let relay = Relay::start();
+    let observer = relay.machine("observer");
+    let laptop = Workstation::joined(&relay, "laptop");
+    let agent = laptop.bus.register("agent", "coder", &laptop.checkout);
+    let settings = laptop.state.join("config.toml");
+    // Two of the connector's threads race, so one round could pass by luck.
+    for _ in 0..3 {
+        laptop.hive(&["link", VAULT, "--share", "all"]).ok();
+        laptop.settle();
+        let connector = laptop.connector_pid().unwrap();
+        kill(connector, Signal::SIGSTOP).unwrap();
+        let text = fs::read_to_string(&settings).unwrap();
+        fs::write(&settings, text.replace("\"all\"", "\"addressed\"")).unwrap();
+        agent.post(None, "for this machine");
+        kill(connector, Signal::SIGCONT).unwrap();
+        laptop.settle();
+    }
+    assert_eq!(texts(&observer.log(), "body"), [""; 0]);
 }
