@@ -73,7 +73,7 @@ fn a_state_that_drops_and_moves_rows_loses_reorders_and_gives_no_notice() {
             create trigger nor_pending before insert on pending
             when (select target from entries where position = new.position) = '-'
             begin select raise(ignore); end";
-        let overtaken = "after insert on pending when new.position % 10 = 0 and new.directed
+        let overtaken = "after insert on pending when new.position % 2 = 0 and new.directed
             begin update pending set directed = 0 where position = new.position;
             update entries set important = false where position = new.position; end";
         let uncounted = "after insert on friction begin delete from friction; end";
