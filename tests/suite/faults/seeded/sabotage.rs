@@ -73,9 +73,16 @@ fn a_state_that_drops_and_moves_rows_loses_reorders_and_gives_no_notice() {
             create trigger nor_pending before insert on pending
             when (select target from entries where position = new.position) = '-'
             begin select raise(ignore); end";
-        let overtaken = "after insert on pending when new.position % 2 = 0 and new.directed
-            begin update pending set directed = 0 where position = new.position;
-            update entries set important = false where position = new.position; end";
+        // Some rows are held back until a later one has been read.
+        let overtaken = "before insert on pending when new.position % 3 = 0 and new.directed
+            and (new.worker, new.position) not in (select worker, position from held)
+            begin insert into held values (new.worker, new.position, new.expires_at);
+            select raise(ignore); end;
+            create table held (worker, position, expires_at);
+            create trigger let_go after delete on pending when old.directed
+            begin insert or ignore into pending (worker, position, expires_at, directed)
+            select *, 1 from held where worker = old.worker and position < old.position;
+            delete from held where worker = old.worker and position < old.position; end";
         let uncounted = "after insert on friction begin delete from friction; end";
         for (machine, trigger) in
             machines
@@ -84,8 +91,10 @@ fn a_state_that_drops_and_moves_rows_loses_reorders_and_gives_no_notice() {
         {
             let no_notices = "after update on outbox begin
                 update outbox set receipt_due = null where position = new.position; end";
-            let triggers =
-                format!("create trigger sabotage {trigger}; create trigger mute {no_notices}");
+            let triggers = format!(
+                "begin immediate; create trigger sabotage {trigger};
+                 create trigger mute {no_notices}; commit"
+            );
             state(machine).execute_batch(&triggers).unwrap();
         }
     });
