@@ -194,6 +194,8 @@ fn simple_commands(text: &str) -> Vec<Vec<Word>> {
     commands
 }
 
+// Their paths have no drive.
+#[cfg(unix)]
 #[cfg(test)]
 mod tests {
     use super::*;
