@@ -164,11 +164,11 @@ impl Session {
             .workstation
             .home
             .worker_lock_file("reader", self.worker.reader())?;
-        match mode {
-            ReadMode::ReadUnlessBusy | ReadMode::OfferUnlessBusy if turn.try_lock().is_err() => {
-                return Ok(());
-            }
-            _ => turn.lock()?,
+        // On Windows a second lock through the same handle would wait for the first.
+        if !matches!(mode, ReadMode::ReadUnlessBusy | ReadMode::OfferUnlessBusy) {
+            turn.lock()?;
+        } else if turn.try_lock().is_err() {
+            return Ok(());
         }
         // A filter parses the whole backlog, which must not keep other writers waiting.
         let matching;
