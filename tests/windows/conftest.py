@@ -22,7 +22,8 @@ def on_windows(path):
 class Pc:
     """Its paths hold what Windows users' do: a space, an apostrophe and a letter outside ASCII."""
 
-    def __init__(self):
+    def __init__(self, complaints):
+        self.complaints = complaints
         self.folder = DRIVE / f"{uuid.uuid4().hex[:6]} O'Néill"
         self.checkout = self.folder / "Payments"
         self.program = self.folder / "hive.exe"
@@ -34,18 +35,20 @@ class Pc:
         self.environment = kept | {name: on_windows(self.folder / folder) for name, folder in folders.items()}
 
     def start(self, *command):
-        pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-        return subprocess.Popen(["wine", *command], cwd=self.checkout, env=self.environment, **pipes)
+        """Wine gives every descendant the Linux descriptor of standard error, so a pipe there would stay open."""
+        with self.complaints.open("w") as complaints:
+            pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=complaints, errors="replace")
+            return subprocess.Popen(["wine", *command], cwd=self.checkout, env=self.environment, **pipes)
 
     def run(self, *command, given="", check=True):
         process = self.start(*command)
-        output, complaint = process.communicate(given, TIMEOUT_SECONDS)
-        assert process.returncode == 0 or not check, f"{command}: {output}{complaint}"
+        output, _ = process.communicate(given, TIMEOUT_SECONDS)
+        assert process.returncode == 0 or not check, f"{command}: {output}{self.complaints.read_text()}"
         return output
 
     def batch(self, line, given=""):
         """Wine would quote an argument for cmd again, so the line goes through a file."""
-        (self.folder / "run.bat").write_text(f"@chcp 65001 >nul\r\n@{line}\r\n")
+        (self.folder / "run.bat").write_text(f"@{line}\r\n", encoding="cp437")
         return self.run("cmd", "/c", "..\\run.bat", given=given)
 
     def hive(self, *arguments, **options):
@@ -82,8 +85,8 @@ def peer(relay):
 
 
 @pytest.fixture
-def new_pc(wine):
-    pc = Pc()
+def new_pc(wine, tmp_path):
+    pc = Pc(tmp_path / "stderr")
     yield pc
     pc.hive("stop", check=False)
     print(*[log.read_text() for log in pc.folder.glob("state/connector.log")])

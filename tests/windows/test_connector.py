@@ -43,7 +43,8 @@ def test_it_joins_a_relay_that_has_its_own_certificate(new_pc):
 
 def test_one_connector_runs_and_it_stops_cleanly_or_is_replaced_when_killed(pc, peer):
     first = pc.json("status")["connector"]["pid"]
-    assert "already running" in pc.start(on_windows(pc.program), "connect").communicate()[1]
+    pc.hive("connect", check=False)
+    assert "already running" in pc.complaints.read_text()
     assert pc.json("stop")["stopped"] and "stopped" in (pc.folder / "state/connector.log").read_text()
     second = pc.json("status")["connector"]["pid"]
     assert second and first
@@ -58,9 +59,8 @@ def test_a_hook_runs_as_setup_wrote_it_and_its_output_closes_though_it_starts_th
     pc.catch_up()
     pc.hive("stop")
     command = hook_commands(pc, "codex/hooks.json")["SessionStart"]
-    (pc.checkout / "event.json").write_text(event(pc, "SessionStart"))
-    # `more` ends only when no process has the pipe open.
-    assert "the question" in pc.batch(f"{command} <event.json | more")
+    # Reading ends only when no process has the pipe open.
+    assert "the question" in pc.batch(command, event(pc, "SessionStart")), pc.complaints.read_text()
     assert pc.json("status", "--no-autostart")["connector"]["running"]
     hosts = [it for it in pc.json("doctor")["findings"] if it["check"] == "hosts"]
     assert hosts and all(it["verdict"] != "failed" for it in hosts), hosts
