@@ -181,6 +181,14 @@ impl Kind {
     pub const NOTE: &str = "note";
     pub const HANDOFF: &str = "handoff";
     pub const RUN: &str = "run";
+    pub const TASK: &str = "task";
+    /// Tells an asker that the sender went idle or finished without answering.
+    pub const UNANSWERED: &str = "unanswered";
+    /// An item of LeanCTX's diaries or shared knowledge.
+    pub const MEMORY: &str = "memory";
+
+    /// The kinds that the relay applies to shared state. It only stores the others.
+    pub const APPLIED: [&str; 4] = [Self::NOTE, Self::HANDOFF, Self::RUN, Self::TASK];
 
     /// One of the constants above.
     pub fn known(name: &'static str) -> Self {

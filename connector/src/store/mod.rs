@@ -11,6 +11,7 @@ pub mod journal;
 pub mod lease_requests;
 pub mod leases;
 pub mod links;
+pub mod memory;
 pub mod notes;
 pub mod offers;
 pub mod outbox;
@@ -48,12 +49,13 @@ use crate::{
 
 pub const FILE: &str = "state.db";
 /// Released migrations are never edited; a change is a new one at the end.
-const MIGRATIONS: [&str; 5] = [
+const MIGRATIONS: [&str; 6] = [
     include_str!("0001_first.sql"),
     include_str!("0002_conversations.sql"),
     include_str!("0003_unreadable_entries.sql"),
     include_str!("0004_attention_and_access.sql"),
     include_str!("0005_radar_and_guard.sql"),
+    include_str!("0006_project_memory.sql"),
 ];
 
 /// SQL for whether a row's vault is on the relay whose suffix is `?1`.

@@ -1,0 +1,1 @@
+//! What has crossed of LeanCTX's diaries and shared knowledge.
