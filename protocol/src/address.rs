@@ -54,6 +54,17 @@ impl Address {
         matches!(self, Self::Named(machine, worker) if worker.as_str() == ADMIN && *machine == MachineName::hive())
     }
 
+    /// Whether it names the role `human`.
+    pub fn is_for_people(&self) -> bool {
+        match self {
+            Self::Named(_, name) | Self::LocalWorker(name) => {
+                name.as_str().eq_ignore_ascii_case(Role::HUMAN)
+            }
+            Self::Role(role) => role.is_human(),
+            Self::Vault { .. } | Self::Machine(_) | Self::Local => false,
+        }
+    }
+
     pub fn is_local(&self) -> bool {
         matches!(self, Self::Local | Self::LocalWorker(_))
     }

@@ -15,6 +15,8 @@ pub const ACCESS: &str = "access";
 pub const ANSWERS_AS: &str = "handoffs:answers-as";
 /// It keeps worktrees' summaries, and ends a wait when they or the leases change.
 pub const WORKTREES: &str = "worktrees";
+/// It keeps entries' files, and takes them and runs' bundles in parts.
+pub const BLOBS: &str = "blobs";
 
 /// The relay applies entries of this kind to shared state. Any relay stores any kind, so `stored`
 /// alone does not say so.

@@ -18,6 +18,8 @@ pub const RUN_REVISION: &str = "run_revision";
 pub const CHECK_REPEATED: &str = "check_repeated";
 pub const CONFLICT_PREDICTED: &str = "conflict_predicted";
 pub const EDIT_UNDER_LEASE: &str = "edit_under_lease";
+pub const QUESTION_UNANSWERED: &str = "question_unanswered";
+pub const TASK_STRANDED: &str = "task_stranded";
 
 /// The name that summaries count a signal under.
 pub fn family(signal: &str) -> &str {

@@ -8,6 +8,7 @@ use uuid::Uuid;
 use crate::{
     address::{Address, Author},
     lease::{Lease, Resource},
+    task::{Attempt, TaskState},
 };
 
 pub const DEFAULT_DEADLINE_SECONDS: u32 = 3_600;
@@ -36,6 +37,18 @@ pub struct AnswersAs {
     /// The worker on the author's machine that the offer named, if that is not the author.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub answers_as: Option<crate::names::WorkerId>,
+}
+
+/// More of an offer's or an acceptance's `data`, which ties the handoff to the task queue.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AsTask {
+    /// In an offer: the task that the sender has, and passes on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub continues: Option<Attempt>,
+    /// In an acceptance: it makes the handoff a task that its worker must finish or give back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<u32>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -112,4 +125,19 @@ impl Handoff {
 pub struct Handoffs {
     /// Open ones first, then the newest.
     pub handoffs: Vec<Handoff>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct HandoffDetail {
+    #[serde(flatten)]
+    pub handoff: Handoff,
+    /// It also tells a handoff that is done or cancelled. An older relay leaves it out.
+    pub task_state: Option<TaskState>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[schema(as = Handoffs)]
+pub struct HandoffDetails {
+    /// Open ones first, then the newest.
+    pub handoffs: Vec<HandoffDetail>,
 }

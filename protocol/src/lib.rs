@@ -3,6 +3,7 @@
 pub mod access;
 pub mod address;
 pub mod admin;
+pub mod blob;
 pub mod capability;
 pub mod enrolment;
 pub mod entry;
@@ -21,11 +22,13 @@ mod portable_json;
 mod postgres;
 pub mod presence;
 pub mod problem;
+pub mod question;
 pub mod raw;
 pub mod receipt;
 pub mod run;
 #[cfg(feature = "command-line")]
 pub mod settings;
+pub mod task;
 pub mod terminal;
 pub mod time;
 pub mod worktree;

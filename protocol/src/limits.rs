@@ -41,6 +41,13 @@ pub const LEASES_PER_REQUEST: usize = 100;
 pub const DEFAULT_LEASE_SECONDS: u32 = 10 * 60;
 pub const MAX_LEASE_SECONDS: u32 = 86_400;
 pub const OPEN_HANDOFFS_PER_VAULT: i64 = 200;
+pub const UNFINISHED_TASKS_PER_VAULT: i64 = 20_000;
+pub const PREREQUISITES_PER_TASK: usize = 100;
+pub const TASKS_PER_PAGE: u32 = 200;
+pub const BLOB_BYTES: u64 = 32 * 1024 * 1024;
+pub const ATTACHMENTS_PER_ENTRY: usize = 16;
+pub const CHOICES_PER_QUESTION: usize = 10;
+pub const CHOICE_BYTES: usize = 100;
 pub const NOTES_PER_VAULT: i64 = 1_000;
 pub const CONFLICTS_PER_NOTE: usize = 16;
 

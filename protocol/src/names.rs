@@ -158,6 +158,15 @@ impl WorkerId {
     }
 }
 
+impl Role {
+    /// Only people have it.
+    pub const HUMAN: &str = "human";
+
+    pub fn is_human(&self) -> bool {
+        self.0 == Self::HUMAN
+    }
+}
+
 impl Signal {
     /// The closest valid signal to `text`.
     pub fn nearest(text: &str) -> Self {
@@ -181,14 +190,19 @@ impl Kind {
     pub const NOTE: &str = "note";
     pub const HANDOFF: &str = "handoff";
     pub const RUN: &str = "run";
-    pub const TASK: &str = "task";
+    // Later kinds have a prefix, since programs have been free to use any other name.
+    pub const TASK: &str = "hive:task";
     /// Tells an asker that the sender went idle or finished without answering.
-    pub const UNANSWERED: &str = "unanswered";
+    pub const UNANSWERED: &str = "hive:unanswered";
     /// An item of LeanCTX's diaries or shared knowledge.
-    pub const MEMORY: &str = "memory";
+    pub const MEMORY: &str = "hive:memory";
 
     /// The kinds that the relay applies to shared state. It only stores the others.
     pub const APPLIED: [&str; 4] = [Self::NOTE, Self::HANDOFF, Self::RUN, Self::TASK];
+
+    pub fn is_applied(&self) -> bool {
+        Self::APPLIED.contains(&self.as_str())
+    }
 
     /// One of the constants above.
     pub fn known(name: &'static str) -> Self {

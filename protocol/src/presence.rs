@@ -60,3 +60,61 @@ pub struct Roster {
     pub workers: Vec<Worker>,
     pub machines: Vec<Member>,
 }
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+#[cfg_attr(feature = "postgres", derive(sqlx::Type))]
+#[cfg_attr(
+    feature = "postgres",
+    sqlx(type_name = "text", rename_all = "lowercase")
+)]
+pub enum WorkerState {
+    Working,
+    /// Its turn has ended.
+    Idle,
+    /// For an answer, an entry, a lease or a task.
+    Waiting,
+}
+
+impl WorkerState {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Working => "working",
+            Self::Idle => "idle",
+            Self::Waiting => "waiting",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct PresentDetail {
+    #[serde(flatten)]
+    pub present: Present,
+    pub state: Option<WorkerState>,
+}
+
+/// All of a machine's live workers. One that is left out has finished.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[schema(as = PresenceReport)]
+pub struct DetailedReport {
+    pub workers: Vec<PresentDetail>,
+    /// How long the report holds: 1 to 3,600 seconds, 90 if absent.
+    pub ttl_seconds: Option<u32>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[cfg_attr(feature = "postgres", derive(sqlx::FromRow))]
+pub struct WorkerDetail {
+    #[serde(flatten)]
+    #[cfg_attr(feature = "postgres", sqlx(flatten))]
+    pub worker: Worker,
+    /// Null where its machine cannot tell.
+    pub state: Option<WorkerState>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[schema(as = Roster)]
+pub struct DetailedRoster {
+    pub workers: Vec<WorkerDetail>,
+    pub machines: Vec<Member>,
+}

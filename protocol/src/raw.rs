@@ -189,6 +189,9 @@ impl RawEntry {
     }
 
     fn data(&self) -> &str {
+        if self.is_plain {
+            return "null";
+        }
         let members = Members::parse(&self.json)
             .map(|members| members.0)
             .unwrap_or_default();

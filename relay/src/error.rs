@@ -27,6 +27,12 @@ impl Error {
         Self::new(Code::InvalidRequest, detail)
     }
 
+    /// Replaces the code's usual advice.
+    pub fn then(mut self, next_step: &str) -> Self {
+        self.problem.next_step = next_step.into();
+        self
+    }
+
     pub fn retry_after(self, wait: Duration) -> Self {
         Self {
             retry_after: Some(wait),

@@ -14,14 +14,15 @@ use hive_protocol::problem::Code;
 use uuid::Uuid;
 
 use crate::{
-    access,
+    access, blobs,
     db::VaultId,
     error::{Error, Result},
-    friction, handoffs, leases,
+    friction, leases,
     limits::lock,
     log::{self, Overdue, VaultTransaction},
-    runs,
+    people, runs,
     state::App,
+    tasks::{self, handoffs, stranded},
     worktrees,
 };
 
@@ -38,6 +39,7 @@ pub async fn run(app: App) {
     let pruning = (retention / 10).clamp(SECOND, 60 * SECOND);
     let overdue_leases = Deadlines::new(&app, |transaction, _| leases::expire(transaction).boxed());
     let overdue_handoffs = Deadlines::new(&app, |it, id| handoffs::expire(it, id).boxed());
+    let stranded_tasks = Deadlines::new(&app, |it, id| stranded::reclaim(it, id).boxed());
     let overdue_runs = Deadlines::new(&app, |it, id| runs::pass_deadline(it, id).boxed());
     tokio::join!(
         every(SECOND, "recording contact", || app.last_seen.flush(pool)),
@@ -50,13 +52,20 @@ pub async fn run(app: App) {
         every(SECOND, "handoffs' deadlines", || {
             overdue_handoffs.pass(handoffs::overdue(pool, app.longest_overdue()))
         }),
+        every(SECOND, "stranded tasks", || {
+            stranded_tasks.pass(stranded::overdue(&app))
+        }),
         every(SECOND, "runs' deadlines", || {
             overdue_runs.pass(runs::overdue(pool, app.longest_overdue()))
         }),
         every(pruning, "old entries", || log::retention::prune(
             pool, retention
         )),
-        every(pruning, "old handoffs", || handoffs::prune(pool, retention)),
+        every(pruning, "old tasks", || tasks::store::prune(
+            pool, retention
+        )),
+        every(pruning, "old blobs", || blobs::collect(pool)),
+        every(HOUR, "old questions", || people::prune(pool, retention)),
         every(pruning, "old runs", || runs::store::prune(pool, retention)),
         every(HOUR, "old receipts", || log::retention::prune_reads(pool)),
         every(HOUR, "old withdrawals", || leases::forget_old_withdrawals(

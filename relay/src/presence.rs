@@ -1,12 +1,13 @@
 //! Who is working in a vault. Presence is a lease that each machine renews for its workers.
 
 use hive_protocol::{
+    address::{Address, Author},
     limits,
-    names::is_plain,
-    presence::{PresenceReceipt, PresenceReport, Roster},
+    names::{Role, is_plain},
+    presence::{DetailedReport, DetailedRoster, PresenceReceipt},
     problem::Code,
 };
-use sqlx::{PgPool, types::Json as Jsonb};
+use sqlx::{PgExecutor, PgPool, types::Json as Jsonb};
 
 use crate::{
     access::Member,
@@ -19,7 +20,7 @@ const DEFAULT_TTL_SECONDS: u32 = 90;
 pub async fn report(
     pool: &PgPool,
     writer: &Member,
-    report: &PresenceReport,
+    report: &DetailedReport,
 ) -> Result<PresenceReceipt> {
     if report.workers.len() > limits::WORKERS_PER_MACHINE {
         return Err(Error::new(
@@ -37,7 +38,7 @@ pub async fn report(
     if !report
         .workers
         .iter()
-        .all(|worker| fits(&worker.status) && fits(&worker.branch))
+        .all(|it| fits(&it.present.status) && fits(&it.present.branch))
     {
         return Err(Error::invalid(format!(
             "A status or branch is 1-{} bytes with no control characters",
@@ -48,7 +49,7 @@ pub async fn report(
         "with report as (
              select distinct on (worker) *
              from jsonb_to_recordset($3) r (
-                 worker text, role text, status text, branch text, idle_seconds bigint
+                 worker text, role text, status text, branch text, idle_seconds bigint, state text
              )
          ),
          finished as (
@@ -58,12 +59,12 @@ pub async fn report(
          renewed as (
              insert into presence
              select $1, $2, worker, role, status, branch,
-                 now() - idle_seconds * interval '1 second', now() + $4 * interval '1 second'
+                 now() - idle_seconds * interval '1 second', now() + $4 * interval '1 second', state
              from report
              on conflict (vault_id, machine_id, worker)
              do update set role = excluded.role, status = excluded.status,
                  branch = excluded.branch, last_seen_at = excluded.last_seen_at,
-                 expires_at = excluded.expires_at
+                 expires_at = excluded.expires_at, state = excluded.state
          )
          select worker
          from presence join report using (worker)
@@ -83,10 +84,10 @@ pub async fn report(
     })
 }
 
-pub async fn roster(pool: &PgPool, vault: VaultId) -> Result<Roster> {
+pub async fn roster(pool: &PgPool, vault: VaultId) -> Result<DetailedRoster> {
     let workers = sqlx::query_as(
         "select m.name as machine, worker, role, status, branch, p.last_seen_at,
-             expires_at > now() as live
+             expires_at > now() as live, state
          from presence p join machines m on m.id = machine_id
          where vault_id = $1 and expires_at > now() - interval '1 day'
          order by 1, 2",
@@ -97,8 +98,27 @@ pub async fn roster(pool: &PgPool, vault: VaultId) -> Result<Roster> {
          where vault_id = $1
          order by 1",
     );
-    Ok(Roster {
+    Ok(DetailedRoster {
         workers: workers.bind(vault).fetch_all(pool).await?,
         machines: machines.bind(vault).fetch_all(pool).await?,
     })
+}
+
+/// The live workers that an address means.
+pub async fn live_at(
+    database: impl PgExecutor<'_>,
+    vault: VaultId,
+    address: &Address,
+) -> Result<Vec<Author>> {
+    let query = sqlx::query_as::<_, (_, _, Option<Role>)>(
+        "select name, worker, role
+         from presence join machines on id = machine_id
+         where vault_id = $1 and expires_at > now()",
+    );
+    let live = query.bind(vault).fetch_all(database).await?.into_iter();
+    Ok(live
+        .map(|(machine, worker, role)| (Author { machine, worker }, role))
+        .filter(|(author, role)| address.includes(author, role.as_ref()))
+        .map(|(author, _)| author)
+        .collect())
 }

@@ -1,25 +1,23 @@
-//! Sends each kind of entry that changes shared state to the module that applies it.
+//! Sends each entry that changes shared state to the module that applies it.
 
 use futures_util::future::BoxFuture;
 use hive_protocol::{
     names::Kind,
     problem::{Code, Rejection},
+    raw::RawEntry,
 };
 
 use crate::{
     error::{Error, Result},
-    handoffs,
     log::{Applied, PendingAppend, Projection, VaultTransaction},
-    notes, runs,
+    notes, people, runs, tasks,
 };
-
-pub const KINDS: [&str; 3] = [Kind::NOTE, Kind::HANDOFF, Kind::RUN];
 
 pub struct Projections;
 
 impl Projection for Projections {
-    fn applies_to(&self, kind: &Kind) -> bool {
-        KINDS.contains(&kind.as_str())
+    fn applies_to(&self, entry: &RawEntry) -> bool {
+        entry.kind.is_applied() || people::concerns(entry)
     }
 
     fn apply<'a>(
@@ -29,17 +27,17 @@ impl Projection for Projections {
     ) -> BoxFuture<'a, Result<Applied>> {
         Box::pin(async move {
             let kind = &pending.entry.kind;
-            if pending.entry.is_private() {
-                return Ok(Err(Rejection::new(
+            match kind.as_str() {
+                Kind::MESSAGE => people::apply(transaction, &pending).await,
+                _ if pending.entry.is_private() => Ok(Err(Rejection::new(
                     Code::InvalidEntry,
                     format!("A {kind} entry is shared with the vault and cannot be private"),
-                )));
-            }
-            match kind.as_str() {
+                ))),
                 Kind::NOTE => notes::apply(transaction, &pending).await,
-                Kind::HANDOFF => handoffs::apply(transaction, &pending).await,
+                Kind::HANDOFF => tasks::handoffs::apply(transaction, &pending).await,
                 Kind::RUN => runs::apply(transaction, &pending).await,
-                _ => Err(Error::internal("a kind in KINDS is not applied")),
+                Kind::TASK => tasks::steps::apply(transaction, &pending).await,
+                _ => Err(Error::internal("a kind in Kind::APPLIED is not applied")),
             }
         })
     }

@@ -5,6 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use bytesize::ByteSize;
 use metrics_exporter_prometheus::PrometheusHandle;
 use sqlx::PgPool;
 use tokio_util::sync::CancellationToken;
@@ -48,6 +49,10 @@ impl Relay {
 
 pub struct Settings {
     pub retention: Duration,
+    /// For each vault.
+    pub file_quota: ByteSize,
+    /// How long a machine may be silent before its tasks return to the queue.
+    pub task_timeout: Duration,
     /// Entries a second per machine; 0 is off.
     pub rate_limit: u32,
     /// Take the client's address from `X-Forwarded-For`.

@@ -3,9 +3,12 @@
 
 use chrono::Utc;
 use hive_protocol::{
+    address::Author,
     limits,
+    names::MachineName,
+    path_pattern::PathPattern,
     problem::Code,
-    worktree::{ChangeSummary, SharedWorktree, WorktreePage, WorktreeReceipt},
+    worktree::{ChangeSummary, FileChange, SharedWorktree, WorktreePage, WorktreeReceipt},
 };
 use serde_json::value::RawValue;
 use sqlx::{PgConnection, PgPool};
@@ -144,6 +147,34 @@ pub async fn page(pool: &PgPool, vault: VaultId, after: i64) -> Result<WorktreeP
         }
     }
     Ok(page)
+}
+
+/// The files that are changed by anybody but this worker. A worktree with no worker counts as its
+/// machine's own.
+pub async fn changed_by_others(
+    pool: &PgPool,
+    vault: VaultId,
+    worker: &Author,
+) -> Result<Vec<PathPattern>> {
+    let query = sqlx::query_as::<_, (MachineName, String)>(
+        "select name, summary from worktrees join machines m on m.id = machine_id
+         where vault_id = $1",
+    );
+    let mut changed = Vec::new();
+    for (machine, json) in query.bind(vault).fetch_all(pool).await? {
+        let Ok(summary) = ChangeSummary::parse(&json) else {
+            continue;
+        };
+        let is_others = |file: &&FileChange| {
+            machine != worker.machine
+                || summary
+                    .worker_of(file)
+                    .is_some_and(|it| *it != worker.worker)
+        };
+        let files = summary.files.iter().filter(is_others);
+        changed.extend(files.map(|file| file.path.pattern()));
+    }
+    Ok(changed)
 }
 
 pub async fn prune(pool: &PgPool) -> Result<()> {

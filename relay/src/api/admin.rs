@@ -9,8 +9,9 @@ use hive_protocol::{
     address::{ADMIN, Address},
     admin::{Audit, Invites, IssuedScriptToken, KeyRotation, Machines, NewInvite},
     entry::NewEntry,
+    lease::{LeaseRequest, Leases, Resource},
     log::AppendResponse,
-    names::{Key, MachineName, VaultName, WorkerId},
+    names::{Key, Kind, MachineName, VaultName, WorkerId},
 };
 use serde::Deserialize;
 use utoipa::ToSchema;
@@ -29,6 +30,7 @@ use crate::{
         vaults,
     },
     error::{Error, Result},
+    leases,
     state::App,
 };
 
@@ -272,6 +274,9 @@ pub struct AdminMessage {
     body: String,
     to: Option<Address>,
     reply_to: Option<Uuid>,
+    /// With `data`, it makes the entry a step of a task or an edit of a note.
+    kind: Option<Kind>,
+    data: Option<serde_json::Value>,
 }
 
 /// Send a message as `@hive/admin`.
@@ -292,20 +297,60 @@ pub async fn send_as_admin(
         body,
         to,
         reply_to,
+        kind,
+        data,
     }): Body<AdminMessage>,
 ) -> Result<Json<AppendResponse>> {
-    app.limits.charge(reader.principal.id(), 1)?;
-    let sender = Member {
-        vault: reader.vault,
-        machine: MachineRef::hive(),
-    };
+    let sender = as_member(&app, reader)?;
     let entry = NewEntry {
         to,
         reply_to,
+        kind: kind.unwrap_or_default(),
+        data,
         ..NewEntry::message(key, WorkerId::nearest(ADMIN), body)
     };
     app.log
         .append(&sender, vec![Ok(entry.into())], None)
         .await
         .map(Json)
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AdminRelease {
+    resource: Resource,
+}
+
+/// End every lease that overlaps a resource, as `@hive/admin`.
+#[utoipa::path(
+    post,
+    path = "/v1/admin/vaults/{vault}/leases/force-release",
+    tag = "admin",
+    params(("vault" = String, Path)),
+    request_body = AdminRelease,
+    responses((status = 200, description = "The leases that were ended", body = Leases)),
+)]
+pub async fn release_as_admin(
+    State(app): State<App>,
+    _: Admin,
+    reader: Reader,
+    Body(AdminRelease { resource }): Body<AdminRelease>,
+) -> Result<Json<Leases>> {
+    let request = LeaseRequest {
+        resource,
+        worker: WorkerId::nearest(ADMIN),
+        role: None,
+        ttl_seconds: None,
+    };
+    leases::force_release(&app.log, &as_member(&app, reader)?, request)
+        .await
+        .map(Json)
+}
+
+fn as_member(app: &App, admin: Reader) -> Result<Member> {
+    app.limits.charge(admin.principal.id(), 1)?;
+    Ok(Member {
+        vault: admin.vault,
+        machine: MachineRef::hive(),
+    })
 }

@@ -24,6 +24,7 @@ use crate::{
     error::{Error, Result},
     log::ParseResult,
     state::App,
+    tasks::restores,
 };
 
 /// A valid entry with every character escaped. Anything longer is refused before it is parsed.
@@ -54,10 +55,18 @@ pub async fn append_entries(
         .ok_or_else(|| Error::new(Code::TooLarge, "The request holds more than 1,000 entries"))?;
     app.limits.charge(sender.machine.id, raw.len())?;
     let parsed = raw.into_iter().map(parse_entry).collect();
-    app.log
+    let appended = app
+        .log
         .append(&sender, parsed, batch.witness.as_deref())
-        .await
-        .map(Json)
+        .await;
+    restores::watch(
+        &app.pool,
+        sender.vault.id,
+        Some(sender.machine.id),
+        appended,
+    )
+    .await
+    .map(Json)
 }
 
 fn parse_entry(raw: &RawValue) -> ParseResult {

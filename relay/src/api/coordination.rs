@@ -1,56 +1,16 @@
-//! The routes of handoffs, notes and presence.
+//! The routes of notes and presence.
 
 use axum::{Json, extract::State};
 use hive_protocol::{
-    handoff::{Handoff, Handoffs},
     note::NotePage,
-    presence::{PresenceReceipt, PresenceReport, Roster},
-    problem::Code,
+    presence::{DetailedReport, DetailedRoster, PresenceReceipt},
 };
-use uuid::Uuid;
 
 use super::{
     auth::{Reader, Writer},
-    request::{Body, PathValue, Query},
+    request::{Body, Query},
 };
-use crate::{
-    error::{Error, Result},
-    handoffs, notes, presence,
-    state::App,
-};
-
-/// List the open handoffs and the newest answered ones.
-///
-/// They are made by appending entries of kind `handoff`.
-#[utoipa::path(
-    get,
-    path = "/v1/vaults/{vault}/handoffs",
-    tag = "handoffs",
-    params(("vault" = String, Path)),
-    responses((status = 200, description = "The handoffs", body = Handoffs)),
-)]
-pub async fn list_handoffs(State(app): State<App>, reader: Reader) -> Result<Json<Handoffs>> {
-    handoffs::list(&app.pool, reader.vault.id).await.map(Json)
-}
-
-/// Show one handoff.
-#[utoipa::path(
-    get,
-    path = "/v1/vaults/{vault}/handoffs/{id}",
-    tag = "handoffs",
-    params(("vault" = String, Path), ("id" = Uuid, Path)),
-    responses((status = 200, description = "The handoff", body = Handoff)),
-)]
-pub async fn show_handoff(
-    State(app): State<App>,
-    reader: Reader,
-    PathValue(id): PathValue<Uuid>,
-) -> Result<Json<Handoff>> {
-    handoffs::find(reader.vault.id, id, &app.pool)
-        .await?
-        .map(Json)
-        .ok_or_else(|| Error::new(Code::NotFound, "The vault has no such handoff"))
-}
+use crate::{error::Result, notes, presence, state::App};
 
 #[derive(serde::Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -83,13 +43,13 @@ pub async fn list_notes(
     path = "/v1/vaults/{vault}/workers",
     tag = "presence",
     params(("vault" = String, Path)),
-    request_body = PresenceReport,
+    request_body = DetailedReport,
     responses((status = 200, description = "Renewed", body = PresenceReceipt)),
 )]
 pub async fn report_workers(
     State(app): State<App>,
     Writer(member): Writer,
-    Body(report): Body<PresenceReport>,
+    Body(report): Body<DetailedReport>,
 ) -> Result<Json<PresenceReceipt>> {
     presence::report(&app.pool, &member, &report)
         .await
@@ -102,8 +62,8 @@ pub async fn report_workers(
     path = "/v1/vaults/{vault}/workers",
     tag = "presence",
     params(("vault" = String, Path)),
-    responses((status = 200, description = "The roster", body = Roster)),
+    responses((status = 200, description = "The roster", body = DetailedRoster)),
 )]
-pub async fn list_workers(State(app): State<App>, reader: Reader) -> Result<Json<Roster>> {
+pub async fn list_workers(State(app): State<App>, reader: Reader) -> Result<Json<DetailedRoster>> {
     presence::roster(&app.pool, reader.vault.id).await.map(Json)
 }

@@ -4,18 +4,17 @@ use std::time::Duration;
 
 use axum::{Json, extract::State};
 use chrono::{DateTime, Utc};
-use hive_protocol::capability;
+use hive_protocol::{capability, names::Kind};
 use serde::Serialize;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::{
     error::{Error, Result},
-    projections,
     state::App,
 };
 
-const FEATURES: [&str; 7] = [
+const FEATURES: [&str; 8] = [
     capability::RAW_ENTRIES,
     capability::ACQUIRE_ALL,
     capability::FORCE_RELEASE,
@@ -23,6 +22,7 @@ const FEATURES: [&str; 7] = [
     capability::ANSWERS_AS,
     capability::ACCESS,
     capability::WORKTREES,
+    capability::BLOBS,
 ];
 
 #[derive(Serialize, ToSchema)]
@@ -54,7 +54,7 @@ pub async fn show_health(State(app): State<App>) -> Json<Health> {
         capabilities: FEATURES
             .map(String::from)
             .into_iter()
-            .chain(projections::KINDS.map(capability::for_kind))
+            .chain(Kind::APPLIED.map(capability::for_kind))
             .collect(),
     })
 }

@@ -3,6 +3,7 @@
 mod admin;
 mod append;
 mod auth;
+mod blobs;
 mod cookie;
 mod coordination;
 mod csv;
@@ -22,6 +23,7 @@ mod request;
 mod runs;
 mod sign_in;
 mod subscription;
+mod tasks;
 mod worktrees;
 
 use axum::{Json, Router, response::Redirect, routing::get};
@@ -69,6 +71,7 @@ pub fn router(app: App) -> Router {
         .routes(routes!(admin::rotate_key))
         .routes(routes!(admin::list_audit))
         .routes(routes!(admin::send_as_admin))
+        .routes(routes!(admin::release_as_admin))
         .routes(routes!(append::append_entries, read::read_entries))
         .routes(routes!(read::show_entry))
         .routes(routes!(events::stream_entries))
@@ -86,10 +89,16 @@ pub fn router(app: App) -> Router {
         .routes(routes!(runs::list_runs))
         .routes(routes!(runs::show_run))
         .routes(routes!(runs::show_journal))
-        .routes(routes!(runs::upload_bundle, runs::download_bundle))
+        .routes(routes!(blobs::upload_bundle, blobs::download_bundle))
+        .routes(routes!(blobs::upload_file, blobs::download_file))
         .routes(routes!(coordination::list_notes))
-        .routes(routes!(coordination::list_handoffs))
-        .routes(routes!(coordination::show_handoff))
+        .routes(routes!(tasks::list_handoffs))
+        .routes(routes!(tasks::show_handoff))
+        .routes(routes!(tasks::list_tasks))
+        .routes(routes!(tasks::show_task))
+        .routes(routes!(tasks::reserve_task))
+        .routes(routes!(tasks::report_healing))
+        .routes(routes!(read::list_questions))
         .routes(routes!(
             coordination::list_workers,
             coordination::report_workers

@@ -22,7 +22,13 @@ use super::{
     request::{PathValue, Query},
     subscription::Subscription,
 };
-use crate::{error::Result, log::find_visible, state::App};
+use crate::{
+    error::Result,
+    log::{Row, find_visible},
+    people,
+    state::App,
+    tasks::restores,
+};
 
 /// Read a page of entries, waiting for one if asked to.
 #[utoipa::path(
@@ -44,10 +50,11 @@ pub async fn read_entries(
     let wait = Duration::from_secs(query.wait.unwrap_or(0).min(limits::WAIT_SECONDS));
     let vault = reader.vault.id;
     let machine = reader.machine_id();
-    let mut subscription =
-        Subscription::start(app.clone(), reader, &query, !wait.is_zero()).await?;
+    let started = Subscription::start(app.clone(), reader, &query, !wait.is_zero()).await;
+    let mut subscription = restores::watch(&app.pool, vault, machine, started).await?;
     let start = subscription.log_reader.position;
-    let (mut rows, mut bounds) = subscription.next(Instant::now()).await?;
+    let first = subscription.next(Instant::now()).await;
+    let (mut rows, mut bounds) = restores::watch(&app.pool, vault, machine, first).await?;
     // Recorded once the cursor has proved good, and before the wait.
     if let Some(machine) = machine.filter(|_| query.ack == Some(true)) {
         app.last_seen.fetched(
@@ -75,7 +82,9 @@ pub async fn read_entries(
         };
         tokio::select! {
             biased;
-            next = subscription.next(Instant::now() + wait) => (rows, bounds) = next?,
+            next = subscription.next(Instant::now() + wait) => {
+                (rows, bounds) = restores::watch(&app.pool, vault, machine, next).await?;
+            }
             () = app.authenticator.until_epoch_differs(access_epoch) => {}
             Some(()) = live_change => {}
         }
@@ -87,19 +96,13 @@ pub async fn read_entries(
             .sum::<usize>()
             + 200,
     );
-    page.extend_from_slice(br#"{"entries":["#);
-    for (index, row) in rows.iter().enumerate() {
-        if index > 0 {
-            page.push(b',');
-        }
-        row.write_json(&mut page)?;
-    }
+    begin_page(&mut page, rows.iter().map(AsRef::as_ref))?;
     let cursor = subscription.log_reader.position;
     let now = Utc::now();
     let next = cursor.seq.max(subscription.log_reader.floor);
     let head = bounds.head.seq;
     let oldest = bounds.pruned.seq + 1;
-    page.extend(format!(r#"],"next":{next},"cursor":"{cursor}","head":{head}"#).as_bytes());
+    page.extend(format!(r#","next":{next},"cursor":"{cursor}","head":{head}"#).as_bytes());
     if let Some(known) = access_epoch {
         let epoch = app.authenticator.epoch().unwrap_or(known);
         page.extend(format!(r#","access_epoch":"{epoch}""#).as_bytes());
@@ -129,6 +132,47 @@ pub async fn show_entry(
         .await?
         .write_json(&mut entry)?;
     Ok(json(entry))
+}
+
+#[derive(utoipa::ToSchema)]
+#[expect(
+    dead_code,
+    reason = "it only describes JSON that is spliced from stored entries"
+)]
+struct Waiting {
+    /// The oldest 100.
+    entries: Vec<Entry>,
+}
+
+/// List the entries for the role `human` that no person has dealt with.
+///
+/// A machine's token sees those for its own people, and any other token all that are not private.
+#[utoipa::path(
+    get,
+    path = "/v1/vaults/{vault}/questions",
+    tag = "log",
+    params(("vault" = String, Path)),
+    responses((status = 200, description = "The entries", body = Waiting)),
+)]
+pub async fn list_questions(State(app): State<App>, reader: Reader) -> Result<Response> {
+    let rows = people::waiting(&app.pool, reader.vault.id, reader.principal.machine()).await?;
+    let mut page = Vec::new();
+    begin_page(&mut page, rows.iter())?;
+    page.push(b'}');
+    Ok(json(page))
+}
+
+/// Leaves the object open for more members.
+fn begin_page<'a>(page: &mut Vec<u8>, rows: impl Iterator<Item = &'a Row>) -> Result<()> {
+    page.extend_from_slice(br#"{"entries":["#);
+    for (index, row) in rows.enumerate() {
+        if index > 0 {
+            page.push(b',');
+        }
+        row.write_json(page)?;
+    }
+    page.push(b']');
+    Ok(())
 }
 
 fn json(bytes: Vec<u8>) -> Response {

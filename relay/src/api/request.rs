@@ -45,58 +45,89 @@ pub struct RawBody {
 
 impl RawBody {
     pub async fn read(request: Request, app: &App, max_bytes: usize) -> Result<Self> {
+        let mut body = BodyReader::open(request, app, max_bytes, max_bytes)?;
+        Ok(Self {
+            bytes: body.read(usize::MAX).await?,
+            _permit: body.permit,
+        })
+    }
+}
+
+/// A request body that is read a part at a time.
+pub struct BodyReader {
+    body: axum::body::Body,
+    limit: usize,
+    received: usize,
+    started: Instant,
+    permit: Option<Permit<Uuid>>,
+}
+
+impl BodyReader {
+    /// `held_bytes` is the most of it that the caller keeps in memory at once.
+    pub fn open(request: Request, app: &App, max_bytes: usize, held_bytes: usize) -> Result<Self> {
         let caller = request.extensions().get::<CallerId>().copied();
-        let limit = if caller.is_some() {
-            max_bytes
-        } else {
-            ANONYMOUS_BYTES
+        let mut reader = Self {
+            body: request.into_body(),
+            limit: caller.map_or(ANONYMOUS_BYTES, |_| max_bytes),
+            received: 0,
+            started: Instant::now(),
+            permit: None,
         };
-        let too_large = || {
-            Error::new(
-                Code::TooLarge,
-                format!("The body is over this route's limit of {limit} bytes"),
-            )
-        };
-        let mut body = request.into_body();
-        let expected = body
-            .size_hint()
-            .exact()
-            .map_or(limit, |bytes| usize::try_from(bytes).unwrap_or(usize::MAX));
-        if expected > limit {
-            return Err(too_large());
+        let expected = reader.length().map_or(reader.limit, |bytes| {
+            usize::try_from(bytes).unwrap_or(usize::MAX)
+        });
+        reader.check_size(expected)?;
+        if let Some(CallerId(caller)) = caller {
+            let permit = app.limits.body_bytes.take(caller, expected.min(held_bytes));
+            reader.permit = Some(permit.ok_or_else(|| {
+                Error::new(Code::RateLimited, "Too many large requests are under way")
+                    .retry_after(Duration::from_secs(1))
+            })?);
         }
-        let permit = match caller {
-            Some(CallerId(caller)) => Some(
-                app.limits
-                    .body_bytes
-                    .take(caller, expected)
-                    .ok_or_else(|| {
-                        Error::new(Code::RateLimited, "Too many large requests are under way")
-                            .retry_after(Duration::from_secs(1))
-                    })?,
-            ),
-            None => None,
-        };
-        let started = Instant::now();
-        let mut bytes = BytesMut::with_capacity(body.size_hint().lower() as usize);
-        loop {
+        Ok(reader)
+    }
+
+    /// What is left, if the request has said.
+    pub fn length(&self) -> Option<u64> {
+        self.body.size_hint().exact()
+    }
+
+    /// Reads all of it into memory to learn its length. It can then be read as before.
+    pub async fn buffer(&mut self) -> Result<u64> {
+        self.body = self.read(usize::MAX).await?.into();
+        Ok(std::mem::take(&mut self.received) as u64)
+    }
+
+    fn check_size(&self, bytes: usize) -> Result<()> {
+        if bytes <= self.limit {
+            return Ok(());
+        }
+        let detail = format!(
+            "The body is over this route's limit of {} bytes",
+            self.limit
+        );
+        Err(Error::new(Code::TooLarge, detail))
+    }
+
+    /// At least `wanted` bytes, or all that is left.
+    pub async fn read(&mut self, wanted: usize) -> Result<Bytes> {
+        let left = self.body.size_hint().lower() as usize;
+        let mut bytes = BytesMut::with_capacity(left.min(wanted));
+        while bytes.len() < wanted {
             // Progress extends the deadline.
-            let deadline = started + GRACE + time_to_carry(bytes.len() as u64);
-            let frame = timeout_at(deadline.min(Instant::now() + LONGEST_SILENCE), body.frame());
-            match frame.await.map_err(|_| Code::RequestTimeout)? {
-                Some(Ok(frame)) => bytes.extend_from_slice(frame.data_ref().map_or(&[], |it| it)),
-                Some(Err(_)) => return Err(Error::invalid("The body ended early")),
-                None => {
-                    return Ok(Self {
-                        bytes: bytes.freeze(),
-                        _permit: permit,
-                    });
-                }
-            }
-            if bytes.len() > limit {
-                return Err(too_large());
-            }
+            let deadline = self.started + GRACE + time_to_carry(self.received as u64);
+            let deadline = deadline.min(Instant::now() + LONGEST_SILENCE);
+            let frame = timeout_at(deadline, self.body.frame()).await;
+            let Some(frame) = frame.map_err(|_| Code::RequestTimeout)? else {
+                break;
+            };
+            let frame = frame.map_err(|_| Error::invalid("The body ended early"))?;
+            let data = frame.into_data().unwrap_or_default();
+            self.received += data.len();
+            self.check_size(self.received)?;
+            bytes.extend_from_slice(&data);
         }
+        Ok(bytes.freeze())
     }
 }
 

@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use bytesize::ByteSize;
 use clap::{Args, builder::BoolishValueParser};
 use hive_protocol::{admin::NewInvite, terminal::pluralize, time::parse_duration};
 use sqlx::PgPool;
@@ -53,6 +54,24 @@ pub struct Options {
         value_name = "DURATION",
     )]
     retention: Duration,
+    /// How much each vault's files and bundles may take
+    #[arg(
+        long,
+        env = "HIVE_FILE_QUOTA",
+        default_value = "2GiB",
+        value_parser = parse_quota,
+        value_name = "SIZE",
+    )]
+    file_quota: ByteSize,
+    /// How long a machine may be silent before its tasks return to the queue
+    #[arg(
+        long,
+        env = "HIVE_TASK_TIMEOUT",
+        default_value = "2m",
+        value_parser = parse_duration,
+        value_name = "DURATION",
+    )]
+    task_timeout: Duration,
     /// Entries a second per machine; 0 is off
     #[arg(
         long,
@@ -94,10 +113,21 @@ fn parse_retention(text: &str) -> Result<Duration, String> {
     }
 }
 
+fn parse_quota(text: &str) -> Result<ByteSize, String> {
+    let text = text.trim();
+    let has_unit = text == "0" || text.ends_with(char::is_alphabetic);
+    let quota = text.parse().ok().filter(|_| has_unit);
+    quota.ok_or_else(|| "write a size with its unit, such as 500MB or 2GiB".into())
+}
+
 pub async fn run(common: &Common, options: Options) -> anyhow::Result<()> {
     ensure!(
         options.retention >= Duration::from_secs(1),
         "--retention would remove entries at once; to keep them for ever, pass 100y"
+    );
+    ensure!(
+        options.task_timeout >= Duration::from_secs(5),
+        "--task-timeout would take tasks from machines that are there; give at least 5s"
     );
     let shutdown = platform::shutdown_signal()?;
     // Bound first, so that a taken port is reported before a database is created.
@@ -149,6 +179,8 @@ async fn serve(
 
     let settings = Settings {
         retention: options.retention,
+        file_quota: options.file_quota,
+        task_timeout: options.task_timeout,
         rate_limit: options.rate_limit,
         behind_proxy: options.behind_proxy,
     };

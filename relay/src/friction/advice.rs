@@ -152,6 +152,16 @@ fn general(signal: &str) -> (&'static str, &'static str) {
             "Tell agents not to answer acknowledgements, and to address one worker instead of a \
              role.",
         ),
+        friction::QUESTION_UNANSWERED => (
+            "An agent waited for an answer that did not come.",
+            "Ask a role that is staffed, and tell agents to use `reply`. For questions to people, \
+             add a webhook with `hive notify add`.",
+        ),
+        friction::TASK_STRANDED => (
+            "A task went back to the queue because its worker ended or its machine fell silent.",
+            "Have agents finish, release or hand off their task before they end, and keep tasks \
+             small enough for one conversation.",
+        ),
         friction::RUN_REVISION => (
             "A candidate in a run had to be revised.",
             "Put the acceptance criteria in the task, and have authors run the check before they \

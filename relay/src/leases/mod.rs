@@ -4,7 +4,14 @@
 mod requests;
 mod store;
 
-use hive_protocol::{handoff::Handoff, lease::Resource};
+use chrono::TimeDelta;
+use hive_protocol::{
+    address::Author,
+    handoff::Handoff,
+    lease::{Lease, Resource},
+    limits,
+    problem::{Code, Rejection},
+};
 use sqlx::PgPool;
 
 pub use self::{
@@ -59,4 +66,83 @@ pub async fn hand_over(
         moved.push(lease.resource);
     }
     Ok(moved)
+}
+
+/// Why a worker cannot have all these paths, if it cannot.
+pub async fn refusal(
+    transaction: &mut VaultTransaction,
+    worker: &Author,
+    paths: &[Resource],
+) -> Result<Option<Rejection>> {
+    if paths.is_empty() {
+        return Ok(None);
+    }
+    let in_force = store::current(transaction).await?;
+    let held = paths
+        .iter()
+        .find_map(|path| obstacle(&in_force, worker, path));
+    Ok(match held {
+        Some(lease) => Some(Rejection::new(Code::LeaseHeld, requests::describe(lease))),
+        None => (in_force.len() + paths.len() > limits::LEASES_PER_VAULT).then(|| {
+            let most = limits::LEASES_PER_VAULT;
+            Rejection::new(
+                Code::LimitReached,
+                format!("A vault has at most {most} leases"),
+            )
+        }),
+    })
+}
+
+fn obstacle<'a>(in_force: &'a [Lease], worker: &Author, path: &Resource) -> Option<&'a Lease> {
+    let wanted = path.pattern();
+    in_force
+        .iter()
+        .find(|lease| lease.holder() != *worker && lease.resource.pattern().overlaps(&wanted))
+}
+
+/// Leases a task's paths to the worker that takes it, for the longest time that a lease can have.
+/// Those that another worker holds are left out.
+pub async fn grant_free(
+    transaction: &mut VaultTransaction,
+    taking: &PendingAppend<'_>,
+    paths: &[Resource],
+) -> Result<()> {
+    if paths.is_empty() {
+        return Ok(());
+    }
+    let mut in_force = store::current(transaction).await?;
+    for path in paths {
+        if obstacle(&in_force, &taking.author, path).is_some() {
+            continue;
+        }
+        let (resource, token) = match in_force.iter().find(|own| own.resource.is_same(path)) {
+            Some(own) => (own.resource.clone(), own.token),
+            None => (path.clone(), store::next_token(transaction).await?),
+        };
+        let lease = Lease {
+            resource,
+            machine: taking.author.machine.clone(),
+            worker: taking.author.worker.clone(),
+            role: taking.entry.declared_role(),
+            token,
+            expires_at: transaction.now + TimeDelta::seconds(limits::MAX_LEASE_SECONDS.into()),
+        };
+        store::save(transaction, taking.machine_id, &lease, None).await?;
+        in_force.push(lease);
+    }
+    Ok(())
+}
+
+/// Ends a worker's leases on these paths.
+pub async fn free(
+    transaction: &mut VaultTransaction,
+    worker: &Author,
+    paths: &[Resource],
+) -> Result<()> {
+    for lease in store::current(transaction).await? {
+        if lease.holder() == *worker && paths.iter().any(|path| path.is_same(&lease.resource)) {
+            store::remove(transaction, &lease.resource).await?;
+        }
+    }
+    Ok(())
 }

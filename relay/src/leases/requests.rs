@@ -94,16 +94,17 @@ impl LeaseTransaction {
     }
 }
 
+pub(super) fn describe(lease: &Lease) -> String {
+    format!(
+        "{} is leased to {} until {}",
+        lease.resource.reduced(),
+        lease.holder(),
+        stamp(lease.expires_at)
+    )
+}
+
 fn held(lease: Lease) -> Error {
-    let mut error = Error::new(
-        Code::LeaseHeld,
-        format!(
-            "{} is leased to {} until {}",
-            lease.resource.reduced(),
-            lease.holder(),
-            stamp(lease.expires_at)
-        ),
-    );
+    let mut error = Error::new(Code::LeaseHeld, describe(&lease));
     error.problem.held = Some(lease);
     error
 }

@@ -112,7 +112,7 @@ impl<'a> Admission<'a> {
         }
         let Append { entry, new_row } = append;
         let mut announcements = Vec::new();
-        if self.projection.applies_to(&entry.kind) {
+        if self.projection.applies_to(&entry) {
             let pending = PendingAppend {
                 id,
                 seq: self.transaction.next_seq(),
@@ -169,7 +169,7 @@ impl<'a> Admission<'a> {
         let Some([asker, asked]) = question.filter(|parties| parties.contains(&sender)) else {
             return Ok(Ok(()));
         };
-        let is_shared = self.projection.applies_to(&append.entry.kind);
+        let is_shared = append.entry.kind.is_applied();
         if is_shared || recipient.is_some_and(|id| id != asker && id != asked) {
             let detail = "It answers a private entry, so it cannot go to another machine; leave \
                 out `reply_to`";

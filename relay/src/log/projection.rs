@@ -1,9 +1,7 @@
 //! How an entry changes shared state, such as a note, in the transaction that appends it.
 
 use futures_util::future::BoxFuture;
-use hive_protocol::{
-    address::Author, entry::NewEntry, names::Kind, problem::Rejection, raw::RawEntry,
-};
+use hive_protocol::{address::Author, entry::NewEntry, problem::Rejection, raw::RawEntry};
 use uuid::Uuid;
 
 use super::transaction::VaultTransaction;
@@ -22,7 +20,7 @@ pub struct PendingAppend<'a> {
 pub type Applied = Result<Vec<NewEntry>, Rejection>;
 
 pub trait Projection: Send + Sync {
-    fn applies_to(&self, kind: &Kind) -> bool;
+    fn applies_to(&self, entry: &RawEntry) -> bool;
 
     /// Runs inside the append's transaction, which goes on after a refusal: so refuse before
     /// writing.

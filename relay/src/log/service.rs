@@ -19,6 +19,7 @@ use super::{
     append_pool::AppendPool,
     projection::Projection,
     row::NewRow,
+    store,
     submission::{Append, Outcome, Submission},
     tails::Tails,
     transaction::VaultTransaction,
@@ -125,6 +126,14 @@ impl LogService {
         queue
             .try_send(submission)
             .map_err(|_| Error::busy("Too many appends are waiting for this vault"))
+    }
+
+    /// Fails if the cursor is no longer part of the log.
+    pub async fn check_witness(&self, vault: VaultId, witness: Option<&str>) -> Result<()> {
+        let Some(witness) = witness.map(str::parse).transpose()? else {
+            return Ok(());
+        };
+        store::check_witness(&mut *self.pool().acquire().await?, vault, witness).await
     }
 
     /// Waits for the vault's turn to write.

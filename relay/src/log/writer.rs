@@ -212,7 +212,7 @@ fn collect_assumptions(
         .iter_mut()
         .flat_map(|submission| &mut submission.appends)
     {
-        if context.projection.applies_to(&append.entry.kind) {
+        if context.projection.applies_to(&append.entry) {
             return None;
         }
         answered.extend(append.openly_answered());

@@ -1,4 +1,4 @@
-//! Candidates' git bundles, stored by hash and never opened here.
+//! Who may upload and download candidates' git bundles. The blob store keeps them.
 
 use hive_protocol::{
     problem::Code,
@@ -10,6 +10,7 @@ use uuid::Uuid;
 use super::store;
 use crate::{
     access::Member,
+    blobs::StoredBlob,
     db::VaultId,
     error::{Error, Result},
     log::VaultTransaction,
@@ -19,52 +20,34 @@ use crate::{
 /// once.
 const UNSUBMITTED: i64 = SEATS as i64;
 
-pub async fn upload(
+/// Fails unless this machine may upload the bundle, and makes room for it.
+pub async fn prepare_upload(
     pool: &PgPool,
     writer: &Member,
     run: Uuid,
     hash: &BundleHash,
-    content: &[u8],
 ) -> Result<()> {
     let run = store::load(pool, writer.vault.id, run).await?;
-    if !run.phase.is_open()
-        || run
-            .terms
-            .implementers
-            .iter()
-            .all(|implementer| implementer.machine() != Some(&writer.machine.name))
-    {
+    let mut implementers = run.terms.implementers.iter();
+    if !run.phase.is_open() || !implementers.any(|it| it.machine() == Some(&writer.machine.name)) {
         return Err(Error::new(
             Code::IllegalStep,
             "Only the implementers of an open run upload bundles to it",
         ));
     }
-    if BundleHash::of(content) != *hash {
-        return Err(Error::invalid(
-            "The body's SHA-256 is not the one in the path",
-        ));
-    }
     sqlx::query(
-        "with evicted as (
-             delete from run_bundles
-             where (vault_id, run_id, machine_id) = ($1, $2, $4) and not submitted
-                 and hash in (
-                     select hash
-                     from run_bundles
-                     where (vault_id, run_id, machine_id) = ($1, $2, $4) and not submitted
-                         and hash <> $3
-                     order by uploaded_at desc offset $6 - 1
-                 )
-         )
-         insert into run_bundles (vault_id, run_id, hash, machine_id, content)
-         values ($1, $2, $3, $4, $5)
-         on conflict do nothing",
+        "delete from blob_owners
+         where owner = $1 and blob_id in (
+             select id
+             from blob_owners join blobs on id = blob_id
+             where owner = $1 and (vault_id, machine_id) = ($2, $3) and not submitted and hash <> $4
+             order by added_at desc offset $5 - 1
+         )",
     )
-    .bind(writer.vault.id)
     .bind(run.id)
-    .bind(hash.as_str())
+    .bind(writer.vault.id)
     .bind(writer.machine.id)
-    .bind(content)
+    .bind(hash.as_str())
     .bind(UNSUBMITTED)
     .execute(pool)
     .await?;
@@ -72,39 +55,34 @@ pub async fn upload(
 }
 
 /// `machine` is the caller's, if it is one.
-pub async fn download(
+pub async fn find(
     pool: &PgPool,
     vault: VaultId,
     machine: Option<Uuid>,
     run: Uuid,
     hash: &BundleHash,
-) -> Result<Vec<u8>> {
+) -> Result<StoredBlob> {
     let run = store::load(pool, vault, run).await?;
-    let content: Option<Vec<u8>> = sqlx::query_scalar(
-        "select content
-         from run_bundles
-         where (vault_id, run_id, hash) = ($1, $2, $3)
+    let query = sqlx::query_as(
+        "select blobs.*
+         from blob_owners join blobs on id = blob_id
+         where (vault_id, owner, hash) = ($1, $2, $3) and is_whole
              and (machine_id = $4 or submitted and not $5)
          limit 1",
-    )
-    .bind(vault)
-    .bind(run.id)
-    .bind(hash.as_str())
-    .bind(machine)
-    .bind(run.sealed)
-    .fetch_optional(pool)
-    .await?;
-    match content {
-        Some(content) => Ok(content),
-        None if run
-            .submissions()
-            .any(|submission| submission.bundle == *hash) =>
-        {
-            let mut error = Error::new(Code::Forbidden, "The run's candidates are sealed");
-            error.problem.next_step =
-                "Wait until every implementer has submitted or the deadline has passed.".into();
-            Err(error)
-        }
+    );
+    let query = query.bind(vault).bind(run.id).bind(hash.as_str());
+    match query
+        .bind(machine)
+        .bind(run.sealed)
+        .fetch_optional(pool)
+        .await?
+    {
+        Some(bundle) => Ok(bundle),
+        None if run.submissions().any(|it| it.bundle == *hash) => Err(Error::new(
+            Code::Forbidden,
+            "The run's candidates are sealed",
+        )
+        .then("Wait until every implementer has submitted or the deadline has passed.")),
         None => Err(Error::new(Code::NotFound, "The run has no such bundle")),
     }
 }
@@ -117,18 +95,18 @@ pub async fn claim(
     machine: Uuid,
 ) -> Result<bool> {
     let query = sqlx::query(
-        "update run_bundles
+        "update blob_owners
          set submitted = true
-         where (vault_id, run_id, hash, machine_id) = ($1, $2, $3, $4)",
+         from blobs
+         where id = blob_id and (vault_id, owner, hash, machine_id) = ($1, $2, $3, $4) and is_whole",
     );
     let query = query
         .bind(transaction.vault.id)
         .bind(run)
-        .bind(hash.as_str())
-        .bind(machine);
-    Ok(query
+        .bind(hash.as_str());
+    let updated = query
+        .bind(machine)
         .execute(transaction.connection())
-        .await?
-        .rows_affected()
-        > 0)
+        .await?;
+    Ok(updated.rows_affected() > 0)
 }
