@@ -9,6 +9,7 @@ use crate::{
     address::{Address, Author},
     lease::{Lease, Resource},
     task::{Attempt, TaskState},
+    terminal::pluralize,
 };
 
 pub const DEFAULT_DEADLINE_SECONDS: u32 = 3_600;
@@ -49,6 +50,24 @@ pub struct AsTask {
     /// In an acceptance: it makes the handoff a task that its worker must finish or give back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempt: Option<u32>,
+}
+
+/// An offer's `data.left_behind`: the work that is only on its sender's machine.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct LeftBehind {
+    pub commits: u64,
+    pub files: u64,
+}
+
+impl std::fmt::Display for LeftBehind {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            out,
+            "{} and {}",
+            pluralize(self.commits, "unpushed commit", "unpushed commits"),
+            pluralize(self.files, "uncommitted file", "uncommitted files")
+        )
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -187,6 +187,7 @@ async fn until_free(session: &Session, wanted: &[Resource]) {
     };
     loop {
         tokio::time::sleep(POLL_INTERVAL).await;
+        session.record_waiting().ok();
         if list(&session.workstation, &session.scope.vault)
             .await
             .is_ok_and(|all| !all.leases.iter().any(is_in_the_way))

@@ -5,4 +5,6 @@ pub mod guard;
 pub mod handoffs;
 pub mod leases;
 pub mod notes;
+pub mod questions;
 pub mod roster;
+pub mod tasks;

@@ -1,19 +1,19 @@
 //! Who is working in the vault.
 
 use anyhow::Result;
-use hive_protocol::{presence::Roster, terminal::table, time::format_age};
+use hive_protocol::{address::{Address, Author}, presence::{DetailedRoster, WorkerDetail}, terminal::table, time::format_age};
 
 use crate::{home::vault_id::VaultId, store::clock, workstation::Workstation};
 
 /// The roster, and a table of it. Statuses and branches are other machines' text.
-pub async fn fetch(workstation: &Workstation, vault: &VaultId) -> Result<(Roster, String)> {
-    let roster: Roster = workstation.routes(vault)?.roster().await?;
+pub async fn fetch(workstation: &Workstation, vault: &VaultId) -> Result<(DetailedRoster, String)> {
+    let roster = workstation.routes(vault)?.detailed_roster().await?;
     let relay_now = workstation
         .store
         .read(|db| clock::relay_now(db, vault.relay()))?;
     let ago = |time| format!("{} ago", format_age(relay_now - time));
     let cell = |text: Option<String>| text.unwrap_or_else(|| "-".into());
-    let workers = roster.workers.iter().map(|worker| {
+    let workers = roster.workers.iter().map(|WorkerDetail { worker, state }| {
         let status = if worker.live {
             worker.status.clone()
         } else {
@@ -23,6 +23,7 @@ pub async fn fetch(workstation: &Workstation, vault: &VaultId) -> Result<(Roster
         [
             format!("@{}/{}", worker.machine, worker.worker),
             cell(role),
+            cell(state.filter(|_| worker.live).map(|it| it.as_str().into())),
             cell(status),
             cell(worker.branch.clone()),
             ago(worker.last_seen_at),
@@ -32,11 +33,12 @@ pub async fn fetch(workstation: &Workstation, vault: &VaultId) -> Result<(Roster
         roster
             .workers
             .iter()
-            .all(|worker| worker.machine != member.machine)
+            .all(|it| it.worker.machine != member.machine)
     });
     let empty = empty.map(|member| {
         [
             format!("@{}", member.machine),
+            cell(None),
             cell(None),
             "no workers".into(),
             cell(None),
@@ -44,8 +46,15 @@ pub async fn fetch(workstation: &Workstation, vault: &VaultId) -> Result<(Roster
         ]
     });
     let text = table(
-        ["WORKER", "ROLE", "STATUS", "BRANCH", "LAST SEEN"],
+        ["WORKER", "ROLE", "STATE", "STATUS", "BRANCH", "LAST SEEN"],
         workers.chain(empty),
     );
     Ok((roster, text))
+}
+
+/// `None` if its machine has left the vault, and so cannot be addressed.
+pub async fn address_of(workstation: &Workstation, vault: &VaultId, worker: &Author) -> Result<Option<Address>> {
+    let machines = workstation.routes(vault)?.roster().await?.machines;
+    let is_member = machines.iter().any(|it| it.machine == worker.machine);
+    Ok(is_member.then(|| worker.address()))
 }

@@ -26,7 +26,7 @@ use tokio::{runtime::Handle, sync::watch, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    home::{Home, config, credentials::Credentials, pidfile, wakeup::Wakeup},
+    home::{Home, blobs, config, credentials::Credentials, pidfile, wakeup::Wakeup},
     relay::{Remote, token::Purpose},
     store::{self, problems, recovery},
     workstation::Workstation,
@@ -34,6 +34,7 @@ use crate::{
 
 /// How often things are looked at in case an event was missed.
 const RESCAN: Duration = Duration::from_secs(2);
+const BLOB_PRUNING: Duration = Duration::from_secs(3_600);
 
 /// What the connector's tasks share. It lasts until a setting changes.
 pub struct Shared {
@@ -142,6 +143,7 @@ async fn run_until_changed(home: &Home, ending: CancellationToken) -> Result<()>
             credentials.name
         );
     }
+    blobs::move_earlier_bundles(home)?;
     let (local_work, local_wakes) = mpsc::sync_channel(1);
     let work = watch::Sender::new(());
     let wake = {
@@ -184,6 +186,7 @@ async fn run_until_changed(home: &Home, ending: CancellationToken) -> Result<()>
         );
     });
     tasks.spawn(sample_conflicts(shared.clone()));
+    tasks.spawn(prune_blobs(shared.clone()));
     for vault in shared.workstation.vaults() {
         tasks.spawn(remote::run(shared.clone(), vault.clone()));
         tasks.spawn(runs::run(shared.clone(), vault.clone()));
@@ -226,5 +229,14 @@ async fn sample_conflicts(shared: Arc<Shared>) {
         shared.record("checkouts", &checks::can_read_checkouts(config));
         shared.record("conflicts", &sampler.sample(&shared.workstation).await);
         tokio::time::sleep(RESCAN).await;
+    }
+}
+
+async fn prune_blobs(shared: Arc<Shared>) {
+    let Workstation { home, store, .. } = &*shared.workstation;
+    loop {
+        let needed = store.read(store::uploads::hashes);
+        shared.record("blobs", &needed.map(|it| blobs::remove_all_but(home, &it)));
+        tokio::time::sleep(BLOB_PRUNING).await;
     }
 }

@@ -9,19 +9,21 @@ use std::{
 
 use anyhow::Result;
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
-use hive_protocol::{access::EpochQuery, lease::Leases, presence::Present};
+use hive_protocol::{access::EpochQuery, lease::Leases, presence::PresentDetail};
 use tokio::sync::watch;
 use uuid::Uuid;
 
 use super::{RESCAN, Shared, checks, every::Every};
 use crate::{
-    coordination::guard,
+    coordination::{guard, questions},
     home::vault_id::VaultId,
     inbound::{notes, pull},
     outbound::{
         absence, access, leases,
         push::{Pushed, Pusher},
         report,
+        tasks::HealingReporter,
+        uploads,
     },
     radar::sharing,
     relay::Failure,
@@ -45,6 +47,7 @@ pub async fn run(shared: Arc<Shared>, vault: VaultId) {
         fetch_entries(&shared, &vault, &live_epoch),
         exchange_live_state(&shared, &vault, live_epochs),
         send_entries(&shared, &vault),
+        send_blobs(&shared, &vault),
         send_reports(&shared, &vault)
     );
 }
@@ -132,9 +135,10 @@ async fn fetch_entries(shared: &Shared, vault: &VaultId, live_epoch: &watch::Sen
                 shared.record(&topic, &outcome);
             }
             if !is_connected {
-                workstation
-                    .store
-                    .write_lazily(|db| friction::report_recent_again(db, vault))?;
+                workstation.store.write_lazily(|db| {
+                    friction::report_recent_again(db, vault)?;
+                    store::uploads::offer_again(db, vault)
+                })?;
             }
             Ok(())
         };
@@ -209,6 +213,22 @@ async fn send_entries(shared: &Shared, vault: &VaultId) {
     }
 }
 
+async fn send_blobs(shared: &Shared, vault: &VaultId) {
+    let mut work = shared.work.subscribe();
+    let mut retry = Retry::new(shared, "files", vault);
+    loop {
+        work.mark_unchanged();
+        match retry.after(uploads::send_due(&shared.workstation, vault).await).await {
+            Some(Pushed::Nothing) => {
+                tokio::time::sleep(REPORT_SPACING).await;
+                work.changed().await.ok();
+            }
+            Some(Pushed::Deferred) => tokio::time::sleep(RESCAN / 2).await,
+            Some(Pushed::Some) | None => {}
+        }
+    }
+}
+
 async fn send_reports(shared: &Shared, vault: &VaultId) {
     let workstation = &shared.workstation;
     let mut work = shared.work.subscribe();
@@ -217,6 +237,7 @@ async fn send_reports(shared: &Shared, vault: &VaultId) {
         announced: None,
         next_beat: Instant::now(),
     };
+    let mut healing = HealingReporter::default();
     loop {
         work.mark_unchanged();
         let is_beat = Instant::now() >= presence.next_beat;
@@ -232,6 +253,8 @@ async fn send_reports(shared: &Shared, vault: &VaultId) {
         };
         let reports: [Report; _] = [
             Box::pin(async { guard::tell_holders(workstation, vault) }),
+            Box::pin(async { questions::tell_askers(workstation, vault) }),
+            Box::pin(healing.report(workstation, vault)),
             Box::pin(leases::withdraw_abandoned(workstation, vault)),
             Box::pin(presence.report(workstation, vault, is_beat)),
             Box::pin(report::reads(workstation, vault)),
@@ -269,7 +292,7 @@ async fn make_each(reports: impl IntoIterator<Item = Report<'_>>) -> Result<()> 
 
 struct Presence {
     /// The workers of the last report, less how long each had been idle.
-    announced: Option<Vec<Present>>,
+    announced: Option<Vec<PresentDetail>>,
     next_beat: Instant,
 }
 
@@ -281,13 +304,8 @@ impl Presence {
         is_beat: bool,
     ) -> Result<()> {
         let workers = report::present(workstation, vault)?;
-        let shape: Vec<_> = workers
-            .iter()
-            .map(|worker| Present {
-                idle_seconds: 0,
-                ..worker.clone()
-            })
-            .collect();
+        let mut shape = workers.clone();
+        shape.iter_mut().for_each(|it| it.present.idle_seconds = 0);
         let has_changed = self.announced.as_ref() != Some(&shape);
         if has_changed || (is_beat && !workers.is_empty()) {
             report::presence(workstation, vault, workers).await?;

@@ -1,5 +1,4 @@
-//! The connector's part in runs: checks that it may take unattended, and bundles that a restore has
-//! lost.
+//! The connector's part in runs: the checks that it may take unattended.
 
 use std::{sync::Arc, time::Duration};
 
@@ -15,36 +14,9 @@ use crate::{
 const PACE: Duration = Duration::from_secs(1);
 const AFTER_FAILURE: Duration = Duration::from_secs(10);
 
-pub async fn run(shared: Arc<Shared>, vault: VaultId) {
-    tokio::join!(heal(&shared, &vault), verify(&shared, &vault));
-}
-
-async fn heal(shared: &Shared, vault: &VaultId) {
-    let workstation = &shared.workstation;
-    let mut work = shared.work.subscribe();
-    let mut epoch = 0;
-    let mut sent = Vec::new();
-    let mut is_healed = true;
-    loop {
-        let step = async {
-            let current = workstation
-                .store
-                .read(|db| vaults::progress(db, vault))?
-                .epoch;
-            if current != epoch {
-                (epoch, sent, is_healed) = (current, Vec::new(), false);
-            }
-            is_healed = is_healed || runs::restore_bundles(workstation, vault, &mut sent).await?;
-            Ok(())
-        };
-        shared.record(&format!("bundles:{}", vault.as_str()), &step.await);
-        sleep(PACE).await;
-        work.changed().await.ok();
-    }
-}
-
 /// It asks the relay what is due, so a check that was cut short is simply due again.
-async fn verify(shared: &Shared, vault: &VaultId) {
+pub async fn run(shared: Arc<Shared>, vault: VaultId) {
+    let vault = &vault;
     let workstation = &shared.workstation;
     let mut work = shared.work.subscribe();
     let mut handled = None;

@@ -4,6 +4,7 @@ use crate::platform::{
     files,
     files::{read_text, replace_file},
 };
+pub mod blobs;
 pub mod config;
 pub mod control;
 pub mod credentials;

@@ -13,6 +13,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use hive_protocol::presence::WorkerState;
 
 use crate::{
     hosts::{
@@ -194,6 +195,9 @@ pub fn run(host: &'static Host, event: Option<String>, options: &AgentOptions) -
         return Ok(());
     }
     wake::start_waker(&session, host, hook_call.parent, false)?;
+    if !matches!(hook_call.hook.event, Event::Start | Event::Stop) {
+        record_turn(&session, false)?;
+    }
     context::confirm_offers(&session, &hook_call)?;
     match hook_call.hook.event {
         Event::Prompt => {
@@ -211,10 +215,25 @@ pub fn run(host: &'static Host, event: Option<String>, options: &AgentOptions) -
                 && session.has_important()?
                 && wake::may_continue(&session)?) =>
         {
+            record_turn(&session, true)?;
             wake::clear_pending(&session)
+        }
+        Event::Stop => {
+            record_turn(&session, false)?;
+            context::show(&session, &hook_call)
         }
         _ => context::show(&session, &hook_call),
     }
+}
+
+/// Most hooks come in the middle of a turn, and so write nothing.
+fn record_turn(session: &Session, has_ended: bool) -> Result<()> {
+    let store = &session.workstation.store;
+    let state = store.read(|db| workers::state(db, &session.worker))?;
+    if !has_ended && state == Some(WorkerState::Working) {
+        return Ok(());
+    }
+    store.write_lazily(|db| workers::record_turn(db, &session.worker, has_ended))
 }
 
 /// It could not be told at the start if several were in use then.

@@ -8,8 +8,8 @@ use serde_json::Value;
 pub const SERVER: &str = "hive";
 /// The MCP tools that setup lets agents use unasked. `run` is left out because it starts checks,
 /// which run code.
-pub const ALLOWED_TOOLS: [&str; 9] = [
-    "send", "inbox", "log", "who", "lease", "handoff", "note", "friction", "overlap",
+pub const ALLOWED_TOOLS: [&str; 12] = [
+    "send", "inbox", "ask", "reply", "task", "log", "who", "lease", "handoff", "note", "friction", "overlap",
 ];
 
 /// Whose settings are meant.

@@ -3,14 +3,23 @@
 //! Both lines of a fence carry a hash of the text between them. Text cannot contain its own hash,
 //! so it cannot close its fence, and whatever looks like another fence is still inside this one.
 
+use bytesize::ByteSize;
 use hive_protocol::{
+    blob::{Attachment, Files},
     entry::Priority,
-    handoff::HandoffStep,
+    handoff::{AsTask, HandoffStep, LeftBehind, Offer},
     names::{Kind, Signal},
+    question::Question,
     raw::LogEntry,
+    task::{Attempt, TaskStep},
+    terminal::one_line,
     time::stamp,
 };
+use serde::Deserialize;
 use sha2::{Digest, Sha256};
+use uuid::Uuid;
+
+use super::files::safe_name;
 
 /// For callers that show the whole text, however long.
 pub const WHOLE: usize = usize::MAX;
@@ -72,10 +81,14 @@ pub fn entry(entry: &LogEntry, max_bytes: usize) -> String {
         entry.id
     );
     origin.extend(sent.reply_to.map(|id| format!(", answers {id}")));
-    let (text, afterword) = match sent.kind.as_str() {
+    let (details, mut afterword) = match sent.kind.as_str() {
         Kind::HANDOFF => handoff(entry),
-        _ => (sent.body.clone(), String::new()),
+        Kind::TASK => (String::new(), task_step(entry)),
+        _ => question(entry),
     };
+    let files = Files::of(sent);
+    afterword += &saving_hint(&files, entry.id);
+    let text = details + &file_lines(&files) + &sent.body;
     preview(
         &text,
         &origin,
@@ -90,34 +103,69 @@ pub fn safe_word(label: &str) -> String {
     Signal::nearest(label).to_string()
 }
 
-fn handoff(entry: &LogEntry) -> (String, String) {
-    let body = &entry.sent.body;
-    let id = entry.id;
-    match entry.sent.data_as() {
-        Ok(HandoffStep::Offer(offer)) => {
-            let mut text = String::new();
-            text.extend(offer.branch.map(|branch| format!("branch: {branch}\n")));
-            text.extend(offer.commit.map(|commit| format!("commit: {commit}\n")));
-            text.extend(
-                offer
-                    .leases
-                    .iter()
-                    .map(|resource| format!("lease: {resource}\n")),
-            );
-            (
-                text + body,
-                format!("; this offers work, answer with: hive handoff accept {id}, or decline"),
-            )
-        }
-        Ok(HandoffStep::Accept { handoff }) => {
-            (body.clone(), format!("; handoff {handoff} was accepted"))
-        }
-        Ok(HandoffStep::Decline { handoff }) => (
-            body.clone(),
-            format!("; handoff {handoff} was declined and is still yours"),
-        ),
-        Ok(HandoffStep::Expire { .. }) | Err(_) => (body.clone(), String::new()),
+/// They go inside a fence, since their names are the sender's text.
+pub fn file_lines(files: &Files) -> String {
+    let line = |it: &Attachment| format!("file: {} ({})\n", safe_name(&it.name), ByteSize(it.blob.size));
+    files.attachments.iter().map(line).collect()
+}
+
+pub fn saving_hint(files: &Files, id: Uuid) -> String {
+    match files.attachments.is_empty() {
+        true => String::new(),
+        false => format!("; get its files with: hive show {id} --save DIR"),
     }
+}
+
+/// Lines for inside the fence, and Hive's own words for after it.
+type Framing = (String, String);
+
+fn question(entry: &LogEntry) -> Framing {
+    let Some(Question { choices }) = Question::of(&entry.sent) else {
+        return Framing::default();
+    };
+    let lines = choices.iter().map(|choice| format!("choice: {}\n", one_line(choice)));
+    let afterword = format!("; its sender waits for an answer: hive reply {} TEXT", entry.id);
+    (lines.collect(), afterword)
+}
+
+fn task_step(entry: &LogEntry) -> String {
+    match entry.sent.data_as() {
+        Ok(TaskStep::Done(Attempt { task, .. })) => format!("; task {task} is done"),
+        Ok(TaskStep::Release(Attempt { task, .. })) => format!("; task {task} is open again"),
+        _ => String::new(),
+    }
+}
+
+fn handoff(entry: &LogEntry) -> Framing {
+    let afterword = match entry.sent.data_as() {
+        Ok(HandoffStep::Offer(terms)) => return offer(entry, terms),
+        Ok(HandoffStep::Accept { handoff }) => format!("; handoff {handoff} was accepted"),
+        Ok(HandoffStep::Decline { handoff }) => {
+            format!("; handoff {handoff} was declined and is still yours")
+        }
+        Ok(HandoffStep::Expire { .. }) | Err(_) => String::new(),
+    };
+    (String::new(), afterword)
+}
+
+fn offer(entry: &LogEntry, terms: Offer) -> Framing {
+    #[derive(Default, Deserialize)]
+    struct Data {
+        left_behind: Option<LeftBehind>,
+    }
+    let mut lines = String::new();
+    lines.extend(terms.branch.map(|branch| format!("branch: {branch}\n")));
+    lines.extend(terms.commit.map(|commit| format!("commit: {commit}\n")));
+    lines.extend(terms.leases.iter().map(|resource| format!("lease: {resource}\n")));
+    let mut afterword = String::new();
+    let AsTask { continues, .. } = entry.sent.data_as().unwrap_or_default();
+    afterword.extend(continues.map(|it| format!("; it continues task {}", it.task)));
+    afterword.extend(Files::of(&entry.sent).changes.map(|_| "; its changes come with it"));
+    let Data { left_behind } = entry.sent.data_as().unwrap_or_default();
+    afterword.extend(left_behind.map(|it| format!("; {it} stay on its sender's machine")));
+    let id = entry.id;
+    afterword += &format!("; this offers work, answer with: hive handoff accept {id}, or decline");
+    (lines, afterword)
 }
 
 #[cfg(test)]

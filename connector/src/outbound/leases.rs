@@ -3,14 +3,14 @@
 use anyhow::Result;
 use hive_protocol::{
     address::Author,
-    handoff::{HandoffState, Handoffs},
+    handoff::{HandoffDetails, HandoffState},
     lease::{Lease, LeaseRequest, Leases},
     problem::Code,
 };
 
 use crate::{
     home::vault_id::VaultId,
-    outbound::notice,
+    outbound::{notice, tasks},
     store::{
         lease_requests,
         workers::{self, Worker},
@@ -18,7 +18,7 @@ use crate::{
     workstation::Workstation,
 };
 
-/// A lease that is offered in a handoff stays until that is answered, or runs out.
+/// Their tasks return to the queue too. What is offered in a handoff stays until that is answered, or runs out.
 pub async fn free_those_of_finished(workstation: &Workstation, vault: &VaultId) -> Result<()> {
     let finished = workstation
         .store
@@ -38,11 +38,13 @@ pub async fn free_those_of_finished(workstation: &Workstation, vault: &VaultId) 
             .filter(|lease| lease.holder() == holder)
             .cloned()
             .collect();
+        let is_handing_off = tasks::reclaim_from(workstation, worker, holder).await?;
         let mut offered = Vec::new();
         if !held.is_empty() {
-            let Handoffs { handoffs } = routes.handoffs().await?;
+            let HandoffDetails { handoffs } = routes.handoffs().await?;
             let open = handoffs
                 .iter()
+                .map(|detail| &detail.handoff)
                 .filter(|handoff| handoff.state == HandoffState::Offered);
             offered.extend(open.flat_map(|handoff| handoff.offered_among(held.clone())));
         }
@@ -54,7 +56,7 @@ pub async fn free_those_of_finished(workstation: &Workstation, vault: &VaultId) 
         .await?;
         workstation
             .store
-            .write_lazily(|db| workers::record_leases_freed(db, worker, !offered.is_empty()))?;
+            .write_lazily(|db| workers::record_leases_freed(db, worker, is_handing_off || !offered.is_empty()))?;
     }
     Ok(())
 }

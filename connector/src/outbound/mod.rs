@@ -3,6 +3,7 @@
 
 pub mod absence;
 pub mod access;
+pub mod attachments;
 pub mod leases;
 pub mod notice;
 pub mod post;
@@ -11,6 +12,8 @@ pub mod readers;
 pub mod report;
 pub mod screening;
 pub mod settlement;
+pub mod tasks;
+pub mod uploads;
 
 use std::time::Duration;
 
@@ -19,7 +22,7 @@ use hive_protocol::terminal::pluralize;
 
 use crate::{
     home::{pidfile, vault_id::VaultId, wakeup::Wakeup},
-    store::{Db, friction, outbox, problems, vaults},
+    store::{self, Db, friction, outbox, problems, vaults},
     workstation::Workstation,
 };
 
@@ -31,6 +34,7 @@ pub fn heal_after_restore(db: &Db, vault: &VaultId, epoch: i64) -> Result<()> {
     }
     vaults::forget_history(db, vault)?;
     friction::report_recent_again(db, vault)?;
+    store::uploads::offer_again(db, vault)?;
     let requeued = pluralize(
         outbox::requeue_recent(db, vault)? as u64,
         "entry",
@@ -58,7 +62,14 @@ pub async fn push_until(
             let mut moved = false;
             if pidfile::running(&workstation.home).is_none() {
                 for vault in vaults {
-                    let outcome = pusher.push(workstation, vault).await;
+                    let outcome = match pusher.push(workstation, vault).await {
+                        Ok(push::Pushed::Nothing | push::Pushed::Deferred)
+                            if !workstation.store.read(&is_done)? =>
+                        {
+                            uploads::send_due(workstation, vault).await
+                        }
+                        outcome => outcome,
+                    };
                     let message = outcome.as_ref().err().map(|error| format!("{error:#}"));
                     workstation.store.write_lazily(|db| {
                         problems::condition(

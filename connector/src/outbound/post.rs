@@ -151,7 +151,7 @@ pub fn post(
     outbox::insert(db, &row)?;
     // Other kinds mean nothing until the relay has applied them, so they arrive with the log.
     // So does a key that was used before, since only the relay knows whether it has lapsed.
-    if row.entry.kind.as_str() == Kind::MESSAGE
+    if matches!(row.entry.kind.as_str(), Kind::MESSAGE | Kind::UNANSWERED)
         && (is_local || journal::position_of(db, id)?.is_none())
     {
         show_neighbours(workstation, db, &row, origin)?;

@@ -20,8 +20,8 @@ use crate::{
 };
 
 /// Under the 1 MiB that nginx accepts by default.
-const BATCH_BYTES: usize = 900 * 1024;
-const MIN_BATCH_BYTES: usize = 4 * 1024;
+pub(super) const BATCH_BYTES: usize = 900 * 1024;
+pub(super) const MIN_BATCH_BYTES: usize = 4 * 1024;
 
 #[derive(PartialEq)]
 pub enum Pushed {

@@ -3,13 +3,14 @@
 use anyhow::Result;
 use hive_protocol::{
     address::{Address, Author},
-    names::{MachineName, Role},
+    names::{MachineName, Role, WorkerId},
     presence::Roster,
 };
 
 use crate::{
+    home::vault_id::VaultId,
     store::{
-        Db,
+        Db, access,
         outbox::{OutboxRow, State},
         problems,
         routing::{Envelope, Reader, Target},
@@ -32,6 +33,7 @@ pub fn warning_at_sending(
     }
     let here = &workstation.credentials(&row.vault)?.name;
     let (to, name) = match &row.entry.to {
+        Some(to) if to.is_for_people() => return Ok(None),
         Some(to @ Address::LocalWorker(name)) => (to, name),
         Some(to @ Address::Named(machine, name)) if machine == here => (to, name),
         _ => return Ok(None),
@@ -52,18 +54,30 @@ pub fn warning_at_sending(
         .filter(|it| it.is_live(db.now()) && it.alias_of.is_none() && it.id != row.entry.worker);
     let present =
         who_is_there(others.map(|worker| (author(here, &worker.id), worker.role.as_ref())));
-    // A bare name that no worker here has ever had is most often a machine's, typed without its
-    // `@`.
     Ok(Some(
         if to.is_local() && workers::find(db, &row.vault, name)?.is_none() {
             format!(
-                "This machine has no worker named {name} yet, so the entry waits here for one. \
-                 For another machine, write @{name}. {present}"
+                "This machine has no worker named {name} yet, so the entry waits here for one. {} \
+                 {present}",
+                advice_on_bare_name(db, &row.vault, name)?
             )
         } else {
             absence_warning(to, &present)
         },
     ))
+}
+
+/// A name with no `@` means a worker on this machine, which is seldom what its writer meant.
+pub fn advice_on_bare_name(db: &Db, vault: &VaultId, name: &WorkerId) -> Result<String> {
+    let is_machine = match name.as_str().parse() {
+        Ok(machine) => access::member_id(db, vault, &machine)?.is_some(),
+        Err(_) => false,
+    };
+    Ok(match name.as_str().parse::<Role>() {
+        _ if is_machine => format!("For the machine of that name, write @{name}."),
+        Ok(role) => format!("For that role on any machine, write '@*/{role}'."),
+        Err(_) => format!("For a worker on another machine, write @MACHINE/{name}."),
+    })
 }
 
 /// `None` if a live worker other than the sender answers to the entry's address.
@@ -72,7 +86,7 @@ pub fn warning_from_roster(roster: &Roster, here: &MachineName, row: &OutboxRow)
         .entry
         .to
         .as_ref()
-        .filter(|to| to.is_directed() && !to.is_local() && !to.is_admin())?;
+        .filter(|to| to.is_directed() && !to.is_local() && !to.is_admin() && !to.is_for_people())?;
     let sender = author(here, &row.entry.worker);
     let live = roster.workers.iter().filter(|worker| worker.live);
     let mut others: Vec<_> = live
@@ -100,7 +114,7 @@ fn absence_warning(to: &Address, present: &str) -> String {
     )
 }
 
-fn author(machine: &MachineName, worker: &hive_protocol::names::WorkerId) -> Author {
+fn author(machine: &MachineName, worker: &WorkerId) -> Author {
     Author {
         machine: machine.clone(),
         worker: worker.clone(),

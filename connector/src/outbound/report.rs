@@ -2,11 +2,13 @@
 
 use anyhow::Result;
 use hive_protocol::{
+    address::Address,
     friction::REGISTRATION_RENEWED,
     limits,
     names::is_plain,
-    presence::{PresenceReceipt, PresenceReport, Present},
+    presence::{DetailedReport, PresenceReceipt, Present, PresentDetail},
     problem::Code,
+    question,
     receipt::ReadReport,
 };
 
@@ -15,9 +17,10 @@ use crate::{
     outbound::{notice, screening},
     platform::checkout::Checkout,
     store::{
-        friction, inbox,
+        friction, inbox, journal,
         outbox::{self, OutboxRow, State},
-        problems, workers,
+        problems,
+        workers::{self, Worker},
     },
     workstation::Workstation,
 };
@@ -58,7 +61,7 @@ pub async fn friction(workstation: &Workstation, vault: &VaultId) -> Result<()> 
 }
 
 /// The live workers, with an agent that is on the bus and has hooks listed once.
-pub fn present(workstation: &Workstation, vault: &VaultId) -> Result<Vec<Present>> {
+pub fn present(workstation: &Workstation, vault: &VaultId) -> Result<Vec<PresentDetail>> {
     let everyone = workstation
         .store
         .read(|db| workers::as_recorded(db, vault))?;
@@ -71,7 +74,7 @@ pub fn present(workstation: &Workstation, vault: &VaultId) -> Result<Vec<Present
         .rev()
         .filter(|worker| worker.is_live(now) && worker.alias_of.is_none())
         .take(limits::WORKERS_PER_MACHINE);
-    let present = live.map(|worker| Present {
+    let present = |worker: &Worker| Present {
         worker: worker.id.clone(),
         role: worker.role.clone().or_else(|| {
             everyone
@@ -91,16 +94,23 @@ pub fn present(workstation: &Workstation, vault: &VaultId) -> Result<Vec<Present
             .and_then(|root| Checkout::containing(root)?.branch())
             .filter(sharable),
         idle_seconds: ((now - worker.seen_at) / 1_000).clamp(0, u32::MAX.into()) as u32,
-    });
-    Ok(present.collect())
+    };
+    let live: Vec<_> = live.map(|worker| (worker, present(worker))).collect();
+    workstation.store.read(|db| {
+        let detail = |(worker, present)| {
+            let state = workers::state(db, worker)?;
+            Ok(PresentDetail { present, state })
+        };
+        live.into_iter().map(detail).collect()
+    })
 }
 
 pub async fn presence(
     workstation: &Workstation,
     vault: &VaultId,
-    workers: Vec<Present>,
+    workers: Vec<PresentDetail>,
 ) -> Result<()> {
-    let report = PresenceReport {
+    let report = DetailedReport {
         workers,
         ttl_seconds: None,
     };
@@ -199,9 +209,17 @@ pub async fn expiries(workstation: &Workstation, vault: &VaultId) -> Result<()> 
 
 /// `None` if the relay no longer has the entry, and knows of nobody who read it.
 pub(super) async fn was_read(workstation: &Workstation, row: &OutboxRow) -> Result<Option<bool>> {
-    let was_read_here = workstation
-        .store
-        .read(|db| inbox::was_read_here(db, row.id))?;
+    let was_read_here = workstation.store.read(|db| {
+        // An answer from the dashboard comes with no receipt.
+        let is_for_people = row.entry.to.as_ref().is_some_and(Address::is_for_people);
+        let was_answered = match journal::find(db, row.id)?.filter(|_| is_for_people) {
+            Some(asked) => journal::replies(db, row.id, asked.position)?
+                .iter()
+                .any(|reply| question::answers(&reply.entry, &asked.entry)),
+            None => false,
+        };
+        Ok(was_answered || inbox::was_read_here(db, row.id)?)
+    })?;
     if was_read_here || row.state != State::Stored {
         return Ok(Some(was_read_here));
     }

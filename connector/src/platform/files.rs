@@ -105,12 +105,17 @@ pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
             file.as_file().set_permissions(old.permissions())?;
         }
         file.write_all(bytes)?;
-        file.as_file().sync_all()?;
-        let draft = file.keep()?.1;
-        rename_over(&draft, &path).inspect_err(|_| _ = fs::remove_file(&draft))?;
-        os::sync_folder(folder)
+        put_in_place(file, &path)
     };
     replace().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Renames a draft that is in the same folder, and returns once that is on disk.
+pub fn put_in_place(draft: tempfile::NamedTempFile, path: &Path) -> io::Result<()> {
+    draft.as_file().sync_all()?;
+    let draft = draft.keep()?.1;
+    rename_over(&draft, path).inspect_err(|_| _ = fs::remove_file(&draft))?;
+    os::sync_folder(path.parent().unwrap_or(Path::new(".")))
 }
 
 /// A text file as an editor may have saved it, without its byte order mark. `None` if it is

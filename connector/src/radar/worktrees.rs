@@ -79,7 +79,7 @@ impl Own {
         let here: Vec<Worker> = live.iter().filter(is_here).cloned().collect();
         let newest = here
             .iter()
-            .max_by_key(|it| (it.via != Via::Command, it.number));
+            .max_by_key(|it| (!it.via.is_command_line(), it.number));
         let mut summary = capture.summary.clone();
         summary.worker = last_editor.or(newest).map(|worker| worker.id.clone());
         for file in &mut summary.files {

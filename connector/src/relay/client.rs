@@ -87,14 +87,13 @@ impl Client {
     }
 
     /// Asked each time, since the relay may have been upgraded or rolled back.
+    pub(super) async fn has(&self, timeout: Duration, capability: &str) -> Result<bool, Failure> {
+        let capabilities = self.transport.within(timeout).capabilities().await?;
+        Ok(capabilities.has(capability))
+    }
+
     pub(super) async fn require(&self, timeout: Duration, capability: &str) -> Result<(), Failure> {
-        if self
-            .transport
-            .within(timeout)
-            .capabilities()
-            .await?
-            .has(capability)
-        {
+        if self.has(timeout, capability).await? {
             return Ok(());
         }
         Err(Failure::Local(format!(

@@ -13,6 +13,6 @@ pub use self::{
     client::{LONG_TIMEOUT, SHORT_TIMEOUT},
     failure::Failure,
     remote::Remote,
-    routes::VaultRoutes,
+    routes::{BlobOwner, VaultRoutes},
     transport::Transport,
 };

@@ -5,21 +5,23 @@ use std::time::Duration;
 use hive_protocol::{
     access::{Access, EpochQuery, KnownRevocations},
     admin::{SignInLink, Vaults},
+    blob::{BlobHash, DownloadQuery, UploadProgress, UploadQuery},
     capability,
     friction::{Format, FrictionAccepted, FrictionQuery, FrictionReport, FrictionTable},
-    handoff::{Handoff, Handoffs},
+    handoff::{HandoffDetail, HandoffDetails},
     insight::{Insight, Score},
     lease::{Lease, LeaseRequest, Leases, LeasesRequest},
     log::{AppendResponse, ReadQuery},
     names::VaultName,
     note::NotePage,
-    presence::{PresenceReceipt, PresenceReport, Roster},
+    presence::{DetailedReport, DetailedRoster, PresenceReceipt, Roster},
     raw::{LogEntry, RawEntry, RawPage},
     receipt::{ReadReport, Receipts},
-    run::{BUNDLE_BYTES, BundleHash, Journal, Run, Runs},
+    run::{Journal, Run, Runs},
+    task::{HealingReport, NextRequest, NextTask, Task, TaskQuery, Tasks},
     worktree::{WorktreePage, WorktreeQuery, WorktreeReceipt},
 };
-use reqwest::{Method, RequestBuilder, header::CONTENT_TYPE};
+use reqwest::{Method, RequestBuilder, Response, header::CONTENT_TYPE};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{json, value::RawValue};
 use uuid::Uuid;
@@ -27,7 +29,7 @@ use uuid::Uuid;
 use super::{
     client::{Client, LONG_TIMEOUT},
     failure::Failure,
-    transport::MAX_RESPONSE_BYTES,
+    transport::{MAX_RESPONSE_BYTES, Transport},
 };
 
 type Result<T> = std::result::Result<T, Failure>;
@@ -69,6 +71,22 @@ impl Client {
     }
 }
 
+/// What a blob belongs to, which decides who may fetch it.
+#[derive(Clone, Copy)]
+pub enum BlobOwner {
+    Entry(Uuid),
+    Run(Uuid),
+}
+
+impl BlobOwner {
+    fn route(self, hash: &BlobHash) -> String {
+        match self {
+            Self::Entry(id) => format!("entries/{id}/blobs/{hash}"),
+            Self::Run(id) => format!("runs/{id}/bundles/{hash}"),
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct VaultRoutes<'a> {
     client: &'a Client,
@@ -90,6 +108,10 @@ impl VaultRoutes<'_> {
     /// Fails, saying to upgrade the relay, if it lacks a capability.
     pub async fn require(self, capability: &str) -> Result<()> {
         self.client.require(self.timeout, capability).await
+    }
+
+    pub async fn has(self, capability: &str) -> Result<bool> {
+        self.client.has(self.timeout, capability).await
     }
 
     /// As much as the link has lately carried in a few seconds.
@@ -152,7 +174,11 @@ impl VaultRoutes<'_> {
         self.get("workers", &()).await
     }
 
-    pub async fn report_presence(self, report: &PresenceReport) -> Result<PresenceReceipt> {
+    pub async fn detailed_roster(self) -> Result<DetailedRoster> {
+        self.get("workers", &()).await
+    }
+
+    pub async fn report_presence(self, report: &DetailedReport) -> Result<PresenceReceipt> {
         self.send(Method::PUT, "workers", report).await
     }
 
@@ -218,12 +244,28 @@ impl VaultRoutes<'_> {
             .await
     }
 
-    pub async fn handoffs(self) -> Result<Handoffs> {
+    pub async fn handoffs(self) -> Result<HandoffDetails> {
         self.get("handoffs", &()).await
     }
 
-    pub async fn handoff(self, id: Uuid) -> Result<Handoff> {
+    pub async fn handoff(self, id: Uuid) -> Result<HandoffDetail> {
         self.get(&format!("handoffs/{id}"), &()).await
+    }
+
+    pub async fn tasks(self, query: &TaskQuery) -> Result<Tasks> {
+        self.get("tasks", query).await
+    }
+
+    pub async fn task(self, id: Uuid) -> Result<Task> {
+        self.get(&format!("tasks/{id}"), &()).await
+    }
+
+    pub async fn reserve_task(self, request: &NextRequest) -> Result<NextTask> {
+        self.send(Method::POST, "tasks/next", request).await
+    }
+
+    pub async fn report_healing(self, report: &HealingReport) -> Result<()> {
+        self.send(Method::PUT, "healing", report).await
     }
 
     pub async fn notes(self, after: u64) -> Result<NotePage> {
@@ -242,15 +284,33 @@ impl VaultRoutes<'_> {
         self.get(&format!("runs/{id}/journal"), &()).await
     }
 
-    pub async fn upload_bundle(self, run: Uuid, bundle: &[u8]) -> Result<()> {
-        let route = format!("runs/{run}/bundles/{}", BundleHash::of(bundle));
-        self.call(Method::PUT, &route, |request| request.body(bundle.to_vec()))
-            .await
+    /// `None` once the relay has all of it.
+    pub async fn upload_part(
+        self,
+        owner: BlobOwner,
+        hash: &BlobHash,
+        query: UploadQuery,
+        part: &[u8],
+    ) -> Result<Option<UploadProgress>> {
+        self.call(Method::PUT, &owner.route(hash), |request| {
+            request.query(&query).body(part.to_vec())
+        })
+        .await
     }
 
-    pub async fn download_bundle(self, run: Uuid, hash: &BundleHash) -> Result<Vec<u8>> {
-        self.download(&format!("runs/{run}/bundles/{hash}"), &(), BUNDLE_BYTES)
-            .await
+    /// Passes each piece from `offset` on to `keep`, as it comes.
+    pub async fn download_blob(
+        self,
+        owner: BlobOwner,
+        hash: &BlobHash,
+        offset: u64,
+        keep: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let query = DownloadQuery {
+            offset: Some(offset),
+        };
+        let (transport, response) = self.begin_download(&owner.route(hash), &query).await?;
+        transport.read_body(response, keep).await
     }
 
     pub async fn report_friction(self, report: &FrictionReport) -> Result<FrictionAccepted> {
@@ -262,16 +322,12 @@ impl VaultRoutes<'_> {
     }
 
     pub async fn friction_csv(self, query: FrictionQuery) -> Result<String> {
-        let csv = self
-            .download(
-                "friction",
-                &FrictionQuery {
-                    format: Some(Format::Csv),
-                    ..query
-                },
-                4 * MAX_RESPONSE_BYTES,
-            )
-            .await?;
+        let query = FrictionQuery {
+            format: Some(Format::Csv),
+            ..query
+        };
+        let (transport, response) = self.begin_download("friction", &query).await?;
+        let csv = transport.bytes(response, 4 * MAX_RESPONSE_BYTES).await?;
         Ok(String::from_utf8_lossy(&csv).into())
     }
 
@@ -313,12 +369,7 @@ impl VaultRoutes<'_> {
         self.call(method, route, |request| request.json(body)).await
     }
 
-    async fn download(
-        self,
-        route: &str,
-        query: &impl Serialize,
-        max_bytes: usize,
-    ) -> Result<Vec<u8>> {
+    async fn begin_download(self, route: &str, query: &impl Serialize) -> Result<(Transport, Response)> {
         let transport = self.client.transport.within(self.timeout);
         let response = self
             .client
@@ -326,6 +377,6 @@ impl VaultRoutes<'_> {
                 request.query(query)
             })
             .await?;
-        transport.bytes(response, max_bytes).await
+        Ok((transport, response))
     }
 }

@@ -182,9 +182,20 @@ impl Transport {
             .map_err(|error| self.explain(&error))
     }
 
-    pub(super) async fn bytes(
+    pub(super) async fn read_body(
         &self,
         mut response: Response,
+        mut keep: impl FnMut(&[u8]) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        while let Some(chunk) = self.unless_silent(0, response.chunk()).await? {
+            keep(&chunk)?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn bytes(
+        &self,
+        response: Response,
         max_bytes: usize,
     ) -> Result<Vec<u8>, Failure> {
         let mut body = Vec::with_capacity(
@@ -192,12 +203,14 @@ impl Transport {
                 .content_length()
                 .map_or(0, |length| max_bytes.min(length as usize)),
         );
-        while let Some(chunk) = self.unless_silent(0, response.chunk()).await? {
+        self.read_body(response, |chunk| {
             if body.len() + chunk.len() > max_bytes {
                 return Err(self.unreachable("its answer is too large"));
             }
-            body.extend_from_slice(&chunk);
-        }
+            body.extend_from_slice(chunk);
+            Ok(())
+        })
+        .await?;
         Ok(body)
     }
 

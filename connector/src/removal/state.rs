@@ -9,17 +9,20 @@ use anyhow::{Context, Result, ensure};
 
 use super::Removal;
 use crate::{
-    home::{Home, RELAYS_FOLDER},
+    home::{Home, RELAYS_FOLDER, blobs},
+    inbound::files::RECEIVED_FOLDER,
     platform::{files, git::Git, program},
-    runs::{BUNDLES_FOLDER, WORKTREES_FOLDER},
+    runs::WORKTREES_FOLDER,
     setup::record,
     store,
 };
 
 /// `HIVE_HOME` may name a folder that holds other things too, so only these are removed. Those by
 /// which a home is known are last, so that a purge that fails can be run again.
-const OWN_FILES: [&str; 22] = [
-    BUNDLES_FOLDER,
+const OWN_FILES: [&str; 24] = [
+    blobs::EARLIER_FOLDER,
+    blobs::FOLDER,
+    RECEIVED_FOLDER,
     WORKTREES_FOLDER,
     "bells",
     "checks.toml",

@@ -18,7 +18,6 @@ pub mod view;
 mod worktree;
 
 pub use self::{
-    bundles::restore as restore_bundles,
     definitions::{Definition, Definitions},
     participant::{Participant, list},
     plan::Plan,
@@ -33,4 +32,3 @@ fn short_id(run: uuid::Uuid) -> String {
 
 /// In the home. It holds the worktrees that were given no other place.
 pub const WORKTREES_FOLDER: &str = "runs/worktrees";
-pub const BUNDLES_FOLDER: &str = "runs/bundles";

@@ -7,7 +7,7 @@ use rusqlite::Row;
 use uuid::Uuid;
 
 use super::{
-    Db, Millis, entry, outbox, parsed, required, routing,
+    Db, Millis, entry, outbox, parsed, questions, required, routing,
     routing::{Envelope, Reader, Target},
 };
 use crate::home::vault_id::VaultId;
@@ -77,6 +77,7 @@ pub fn add(
         ),
     )?;
     let position = db.connection.last_insert_rowid();
+    questions::track(db, position, entry, is_due)?;
     for reader in readers
         .iter()
         .filter(|reader| is_due && reader.accepts(envelope))
@@ -248,6 +249,19 @@ pub fn after(db: &Db, vault: &VaultId, position: i64, limit: u32) -> Result<Vec<
         (vault.as_str(), position, limit),
         journal_row,
     )
+}
+
+/// The entries after `position` that have `id` in `reply_to`, oldest first.
+pub fn replies(db: &Db, id: Uuid, position: i64) -> Result<Vec<JournalRow>> {
+    db.all(
+        &format!("{SELECT} where position > ? and entry ->> 'reply_to' = ? order by position"),
+        (position, id.to_string()),
+        journal_row,
+    )
+}
+
+pub fn last_position(db: &Db) -> Result<i64> {
+    Ok(db.value("select max(position) from entries", [])?.unwrap_or(0))
 }
 
 /// Forgets the unread broadcasts from before a new link's start, so that reaching back can fetch

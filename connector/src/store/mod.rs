@@ -16,6 +16,7 @@ pub mod notes;
 pub mod offers;
 pub mod outbox;
 pub mod problems;
+pub mod questions;
 pub mod reader_checks;
 pub mod recovery;
 pub mod retention;
@@ -24,6 +25,7 @@ mod salvage;
 pub mod shared_worktrees;
 pub mod tool_calls;
 pub mod unreadable;
+pub mod uploads;
 pub mod vaults;
 pub mod workers;
 pub mod worktrees;
@@ -49,13 +51,14 @@ use crate::{
 
 pub const FILE: &str = "state.db";
 /// Released migrations are never edited; a change is a new one at the end.
-const MIGRATIONS: [&str; 6] = [
+const MIGRATIONS: [&str; 7] = [
     include_str!("0001_first.sql"),
     include_str!("0002_conversations.sql"),
     include_str!("0003_unreadable_entries.sql"),
     include_str!("0004_attention_and_access.sql"),
     include_str!("0005_radar_and_guard.sql"),
     include_str!("0006_project_memory.sql"),
+    include_str!("0007_questions_and_files.sql"),
 ];
 
 /// SQL for whether a row's vault is on the relay whose suffix is `?1`.

@@ -2,11 +2,11 @@
 //! healed.
 
 use anyhow::Result;
-use hive_protocol::raw::RawEntry;
+use hive_protocol::{names::Kind, raw::RawEntry};
 use rusqlite::Row;
 use uuid::Uuid;
 
-use super::{DAY, Damaged, Db, Millis, ON_RELAY, entry, required};
+use super::{DAY, Damaged, Db, Millis, ON_RELAY, entry, required, uploads};
 use crate::home::vault_id::{RelayNumber, VaultId};
 
 /// How far back entries and counters are offered again after a restore.
@@ -118,6 +118,7 @@ pub fn insert(db: &Db, outbox_row: &OutboxRow) -> Result<()> {
         entry,
     } = outbox_row;
     db.wake_connector();
+    uploads::add(db, vault, *id, entry)?;
     let values = (
         vault.as_str(),
         id.as_bytes(),
@@ -186,11 +187,24 @@ pub fn size(db: &Db) -> Result<(u64, u64)> {
         .unwrap_or_default())
 }
 
+/// The entries that the relay lacks, or whose files it lacks.
 pub fn waiting(db: &Db, vault: &VaultId) -> Result<u64> {
-    db.count(
-        "select count(*) from outbox where vault = ? and state in ('queued', 'parked')",
-        [vault.as_str()],
-    )
+    let sql = format!(
+        "select (select count(*) from outbox where vault = ?1 and state in ('queued', 'parked'))
+             + (select count(distinct u.entry) from {} and run is null)",
+        uploads::DUE
+    );
+    db.count(&sql, [vault.as_str()])
+}
+
+/// Whether any step of a task or a handoff has still to reach the relay.
+pub fn has_waiting_task_steps(db: &Db, vault: &VaultId) -> Result<bool> {
+    let sql = "select exists (
+        select 1
+        from outbox
+        where vault = ? and state in ('queued', 'parked') and entry ->> 'kind' in (?, ?)
+    )";
+    Ok(db.count(sql, (vault.as_str(), Kind::TASK, Kind::HANDOFF))? > 0)
 }
 
 /// The oldest waiting entries, in the order they were posted. There is one even if it alone is over

@@ -43,12 +43,23 @@ impl Target {
     /// Only some kinds are shown to workers. The rest, including any that this version does not
     /// know, are kept.
     pub fn of_entry(entry: &NewEntry, here: &MachineName) -> Self {
-        let is_shown = matches!(entry.kind.as_str(), Kind::MESSAGE | Kind::NOTICE)
-            || (entry.kind.as_str() == Kind::HANDOFF && entry.is_directed());
+        let is_shown = match entry.kind.as_str() {
+            Kind::MESSAGE | Kind::NOTICE => true,
+            Kind::HANDOFF | Kind::TASK | Kind::UNANSWERED => entry.is_directed(),
+            _ => false,
+        };
         match &entry.to {
             _ if !is_shown => Self::Nobody,
             Some(address) => Self::of_address(address, here),
             None => Self::Everyone,
+        }
+    }
+
+    fn is_people(&self) -> bool {
+        match self {
+            Self::Name(name) => name.as_str().eq_ignore_ascii_case(Role::HUMAN),
+            Self::Role(role) => role.is_human(),
+            Self::Everyone | Self::Nobody | Self::Hooked => false,
         }
     }
 
@@ -122,6 +133,8 @@ pub struct Reader {
     /// Other workers' ids that spell one of its roles.
     outranking_ids: Vec<WorkerId>,
     has_hooks: bool,
+    /// Its id with the role `human`, if it is a person.
+    as_person: Option<Alias>,
     /// Where it sees a local bus.
     bus_root: Option<String>,
 }
@@ -148,6 +161,10 @@ impl Reader {
             vault: worker.vault.clone(),
             outranking_ids: outranking.map(|other| other.id.clone()).collect(),
             has_hooks: selves.iter().any(|own| own.hooked),
+            as_person: (worker.via == Via::Person).then(|| Alias {
+                id: worker.id.clone(),
+                role: Role::HUMAN.parse().ok(),
+            }),
             bus_root: on_bus.and_then(|own| Some(own.root.as_ref()?.to_string_lossy().into())),
             aliases: selves
                 .iter()
@@ -171,6 +188,9 @@ impl Reader {
 
     /// The alias under which it answers to `target`, if it does.
     pub fn answers_as(&self, target: &Target) -> Option<&Alias> {
+        if target.is_people() {
+            return self.as_person.as_ref();
+        }
         self.aliases.iter().find(|alias| match target {
             Target::Everyone => true,
             Target::Nobody => false,

@@ -3,7 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use hive_protocol::names::{Role, WorkerId};
+use hive_protocol::{
+    names::{Role, WorkerId},
+    presence::WorkerState,
+};
 use rusqlite::Row;
 
 use super::{DAY, Damaged, Db, MINUTE, Millis, parsed, required};
@@ -22,6 +25,8 @@ const SEEN_PRECISION: Millis = 20_000;
 /// How long a finished worker keeps its leases, so that a conversation which is resumed at once
 /// still has them.
 const LEASE_GRACE: Millis = 10_000;
+/// How long a worker is shown as waiting after the last sign of that.
+const WAITING_SPAN: Millis = 6_000;
 /// How long a finished worker's entries also go to the next with its role.
 const SUCCESSION: Millis = 7 * DAY;
 
@@ -29,14 +34,23 @@ const SUCCESSION: Millis = 7 * DAY;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Via {
     Command,
+    /// Commands under the login name, or with the role `human`.
+    Person,
     /// Hive's MCP server or hooks.
     Agent,
     /// A local bus that Hive places entries on.
     Bus,
 }
 
-const VIAS: [(Via, &str); 3] = [
+impl Via {
+    pub fn is_command_line(self) -> bool {
+        matches!(self, Self::Command | Self::Person)
+    }
+}
+
+const VIAS: [(Via, &str); 4] = [
     (Via::Command, "command"),
+    (Via::Person, "person"),
     (Via::Agent, "agent"),
     (Via::Bus, "bus"),
 ];
@@ -255,13 +269,13 @@ impl WorkerUpdate<'_> {
     /// The worker as this update leaves it.
     pub fn applied_to(&self, known: &Worker) -> Worker {
         // A command run in a live agent's name leaves it the agent that it is.
-        let stays = self.via == Via::Command && !known.has_finished();
+        let stays = self.via.is_command_line() && !known.has_finished();
         Worker {
             role: self
                 .role
                 .clone()
                 .or_else(|| known.role.clone().filter(|_| self.via != Via::Bus)),
-            via: if stays { known.via } else { self.via },
+            via: if stays && !known.via.is_command_line() { known.via } else { self.via },
             root: self
                 .root
                 .filter(|_| !stays || known.via != Via::Bus)
@@ -313,13 +327,29 @@ pub fn record(db: &Db, update: &WorkerUpdate) -> Result<Worker> {
     Ok(worker)
 }
 
-/// For a worker that is waiting, and so runs no command that would show it.
-pub fn record_seen(db: &Db, worker: &Worker) -> Result<()> {
-    db.run(
-        "update workers set seen_at = ?1 where number = ?2 and seen_at < ?1 - ?3",
-        (db.now(), worker.number, MINUTE),
-    )
-    .map(drop)
+/// Call it every second while a worker waits, since it then runs no command that would show it.
+pub fn record_waiting(db: &Db, worker: &Worker) -> Result<()> {
+    let sql = "update workers set seen_at = ?1, waiting_until = ?1 + ?3
+        where number = ?2 and waiting_until < ?1 + ?3 / 2";
+    db.run(sql, (db.now(), worker.number, WAITING_SPAN)).map(drop)
+}
+
+/// `None` for a worker of which that cannot be told: one that has no hooks and is not waiting.
+pub fn state(db: &Db, worker: &Worker) -> Result<Option<WorkerState>> {
+    let sql = "select waiting_until > ?, idle_since is not null from workers where number = ?";
+    let found = db.first(sql, (db.now(), worker.number), |row| Ok((row.get(0)?, row.get(1)?)))?;
+    Ok(match found.unwrap_or_default() {
+        (true, _) => Some(WorkerState::Waiting),
+        _ if !worker.hooked => None,
+        (_, true) => Some(WorkerState::Idle),
+        (_, false) => Some(WorkerState::Working),
+    })
+}
+
+pub fn record_turn(db: &Db, worker: &Worker, has_ended: bool) -> Result<()> {
+    db.wake_connector();
+    let sql = "update workers set idle_since = ?, waiting_until = 0 where number = ?";
+    db.run(sql, (has_ended.then(|| db.now()), worker.number)).map(drop)
 }
 
 pub fn save(db: &Db, worker: &Worker) -> Result<()> {

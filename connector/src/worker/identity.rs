@@ -241,12 +241,14 @@ fn is_subagents_call(db: &Db, caller: &Caller, id: &WorkerId) -> Result<bool> {
         || (caller.is_agent() && tool_calls::is_delegating(db, id)?))
 }
 
+pub fn login_name() -> WorkerId {
+    let login = variable("USER").or_else(|| variable("LOGNAME")).or_else(machine::user_name);
+    WorkerId::nearest(&login.unwrap_or_default())
+}
+
 fn new_name(db: &Db, caller: &Caller) -> Result<WorkerId> {
     if !caller.is_agent() {
-        let login = variable("USER")
-            .or_else(|| variable("LOGNAME"))
-            .or_else(machine::user_name);
-        return Ok(WorkerId::nearest(&login.unwrap_or_default()));
+        return Ok(login_name());
     }
     let seed = caller
         .session

@@ -20,7 +20,6 @@ use crate::{
         inbox::{self, Part},
         journal, offers,
         routing::Reader,
-        workers,
     },
 };
 
@@ -125,10 +124,7 @@ impl Session {
         let mut news = Wakeup::Readers.listen(&self.workstation.home);
         let arrival = async {
             while !self.has_unread(selection)? {
-                news.wait().await;
-                self.workstation
-                    .store
-                    .write_lazily(|db| workers::record_seen(db, &self.worker))?;
+                self.wait_for_news(&mut news).await?;
             }
             Ok(())
         };
@@ -229,6 +225,14 @@ impl Session {
             Ok(true)
         })?;
         Ok(marked)
+    }
+
+    /// For entries that the worker has been shown in another way.
+    pub fn mark_shown(&self, positions: impl IntoIterator<Item = i64>) -> Result<()> {
+        self.workstation.store.write(|db| {
+            let mark = |position| inbox::mark_read(db, &self.worker, position).map(drop);
+            positions.into_iter().try_for_each(mark)
+        })
     }
 
     fn refuse_subagent(&self) -> Result<()> {

@@ -6,7 +6,7 @@ mod digest;
 pub mod identity;
 pub mod inbox_page;
 mod names;
-mod reply;
+pub mod reply;
 pub mod selection;
 pub mod session;
 pub mod wake;

@@ -1,13 +1,38 @@
-//! Keeps an answer as private as the entry that it answers.
+//! Addresses an answer, and keeps it as private as the entry that it answers.
 
 use anyhow::{Result, ensure};
 use hive_protocol::{
     address::{Address, Author},
     entry::{NewEntry, Privacy},
-    names::Kind,
+    names::{Kind, Role},
+    question::Question,
     raw::LogEntry,
 };
 use uuid::Uuid;
+
+use crate::store::workers::Via;
+
+/// Where an entry's sender is reached.
+pub fn sender_of(entry: &LogEntry) -> Address {
+    match entry.sent.to.as_ref().is_some_and(Address::is_local) {
+        true => Address::LocalWorker(entry.sent.worker.clone()),
+        false => entry.author().address(),
+    }
+}
+
+/// An answer to a question goes to its asker, whom that wakes. One to an entry for people says
+/// whether a person wrote it.
+pub fn address_answer(answer: &mut NewEntry, question: &LogEntry, via: Via, me: &Author) {
+    if question.author() == *me {
+        return;
+    }
+    if Question::of(&question.sent).is_some() {
+        answer.to.get_or_insert_with(|| sender_of(question));
+    }
+    if via.is_command_line() && question.sent.to.as_ref().is_some_and(Address::is_for_people) {
+        answer.role = Some(Role::HUMAN.into());
+    }
+}
 
 /// Addresses `answer` if it must be, and returns the machine that it is then private to.
 pub fn keep_audience(

@@ -1,24 +1,27 @@
 //! One worker acting in one vault. The command line, the MCP server and the hooks all work through
 //! this.
 
-use std::{path::Path, time::Duration};
+use std::{path::{Path, PathBuf}, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use hive_protocol::{
     address::{Address, Author},
     entry::NewEntry,
     names::{Kind, MachineName, Role},
+    raw::LogEntry,
 };
 use serde::Serialize;
 
 use super::{
     caller::Channel,
-    identity::{Identity, identify},
+    identity::{Identity, identify, login_name},
     reply,
 };
 use crate::{
+    home::wakeup::Listener,
     outbound,
     outbound::{
+        attachments,
         post::{self, Origin, Outcome},
         readers,
     },
@@ -53,6 +56,18 @@ impl std::fmt::Display for Sent {
             self.row.id
         )
     }
+}
+
+/// Why an entry that needs the relay's ruling has not taken effect.
+#[derive(Debug, thiserror::Error)]
+pub enum NotApplied {
+    #[error("{0}")]
+    Refused(String),
+    #[error(
+        "the relay has not answered, so this has not taken effect yet. It stays queued, and you \
+         get a notice if it is refused"
+    )]
+    NoRuling,
 }
 
 pub struct Session {
@@ -122,6 +137,26 @@ impl Session {
         }
     }
 
+    /// A message that carries files, if there are any.
+    pub fn message_with(&self, body: String, attachments: &[PathBuf]) -> Result<NewEntry> {
+        let files = attachments::keep_all(&self.workstation.home, attachments)?;
+        Ok(NewEntry {
+            data: (!files.is_empty()).then(|| serde_json::to_value(files)).transpose()?,
+            ..self.message(body)
+        })
+    }
+
+    /// Returns when there may be news, or after a second, and shows the worker as waiting.
+    pub async fn wait_for_news(&self, news: &mut Listener) -> Result<()> {
+        news.wait().await;
+        self.record_waiting()
+    }
+
+    pub fn record_waiting(&self) -> Result<()> {
+        let store = &self.workstation.store;
+        store.write_lazily(|db| workers::record_waiting(db, &self.worker))
+    }
+
     /// An entry of another kind, with its `data`.
     pub fn record(
         &self,
@@ -156,13 +191,17 @@ impl Session {
     }
 
     /// Posts a message that a person or an agent has written.
-    pub fn send(&self, mut entry: NewEntry) -> Result<Sent> {
+    pub fn send(&self, entry: NewEntry) -> Result<Sent> {
+        let find = |id| self.workstation.store.read(|db| journal::find(db, id));
+        let question = entry.reply_to.map(find).transpose()?.flatten();
+        self.send_in_reply(entry, question.as_ref().map(|row| &row.entry))
+    }
+
+    pub fn send_in_reply(&self, mut entry: NewEntry, question: Option<&LogEntry>) -> Result<Sent> {
         let mut origin = Origin::default();
-        if let Some(id) = entry.reply_to
-            && let Some(question) = self.workstation.store.read(|db| journal::find(db, id))?
-        {
-            origin.recipient_id =
-                reply::keep_audience(&mut entry, &question.entry, &self.author())?;
+        if let Some(question) = question {
+            reply::address_answer(&mut entry, question, self.worker.via, &self.author());
+            origin.recipient_id = reply::keep_audience(&mut entry, question, &self.author())?;
         }
         let (row, is_duplicate) = self.post(entry, origin)?;
         let warning = self
@@ -190,10 +229,7 @@ impl Session {
                 state: State::Stored,
                 ..
             } => Ok(row),
-            _ => bail!(
-                "the relay has not answered, so this has not taken effect yet. It stays queued, \
-                 and you get a notice if it is refused"
-            ),
+            _ => Err(NotApplied::NoRuling.into()),
         }
     }
 
@@ -230,7 +266,7 @@ impl Session {
                 self.workstation
                     .store
                     .write_lazily(|db| outbox::remove(db, id))?;
-                bail!("{}", failure.unwrap_or_default())
+                Err(NotApplied::Refused(failure.unwrap_or_default()).into())
             }
             row => Ok(row),
         }
@@ -299,15 +335,24 @@ fn check_in(
     {
         return Ok(Some((ended.clone(), found.is_subagent)));
     }
+    let is_for_agent = |role: &Role| !found.is_subagent && !role.is_human();
+    let role = new_role(identity, known.as_ref()).filter(|it| !caller.is_agent() || is_for_agent(it));
+    let known_role = known.as_ref().and_then(|it| it.role.as_ref());
+    let via = if caller.is_agent() {
+        Via::Agent
+    } else if role.as_ref().or(known_role).is_some_and(Role::is_human)
+        || found.id.as_str().eq_ignore_ascii_case(Role::HUMAN)
+        || found.id == login_name()
+    {
+        Via::Person
+    } else {
+        Via::Command
+    };
     let update = WorkerUpdate {
         vault: &scope.vault,
         id: &found.id,
-        role: new_role(identity, known.as_ref()).filter(|_| !found.is_subagent),
-        via: if caller.is_agent() {
-            Via::Agent
-        } else {
-            Via::Command
-        },
+        role,
+        via,
         root: scope.root.as_deref(),
         status: identity.status.clone().filter(|_| !found.is_subagent),
         process: found.process,

@@ -82,12 +82,7 @@ async fn offer(
             return refuse(Code::OutOfTurn, lifecycle::describe(&task), SEE_LIST);
         }
         or_refuse!(lifecycle::check_worker(&task, attempt, step));
-        let handed_off = Task {
-            state: TaskState::HandedOff,
-            handed_off_in: Some(step.id),
-            ..task
-        };
-        store::save(transaction, &handed_off).await?;
+        hand_off(transaction, task, step.id).await?;
     }
     let task = Task {
         paths: terms.leases,
@@ -112,6 +107,15 @@ async fn offer(
     }
     store::save(transaction, &task).await?;
     APPLIED
+}
+
+async fn hand_off(transaction: &mut VaultTransaction, task: Task, handoff: Uuid) -> Result<()> {
+    let handed_off = Task {
+        state: TaskState::HandedOff,
+        handed_off_in: Some(handoff),
+        ..task
+    };
+    store::save(transaction, &handed_off).await
 }
 
 /// The handoff, if this worker is among those that it was offered to.
@@ -176,16 +180,24 @@ async fn accept(
     step: &PendingAppend<'_>,
     id: Uuid,
 ) -> Result<Applied> {
-    let (mut task, _) = or_refuse!(answerable(transaction, step, id).await?);
+    let (mut task, terms) = or_refuse!(answerable(transaction, step, id).await?);
     let AsTask { attempt, .. } = or_refuse!(step.entry.data_as());
     let number = attempt.unwrap_or(task.next_attempt().attempt);
+    let is_healing = restores::is_healing(transaction).await?;
     match task.state {
         TaskState::Open if number > task.attempt => {}
         // As for a task: after a restore, the later attempt is the one that stood.
-        TaskState::Taken
-            if attempt > Some(task.attempt) && restores::is_healing(transaction).await? =>
-        {
+        TaskState::Taken if is_healing && attempt > Some(task.attempt) => {
             lifecycle::free_leases(transaction, &task).await?;
+        }
+        // The restored presence did not show that this worker had yet to answer.
+        TaskState::Declined if is_healing && attempt.is_some() && terms.declined_by != [step.author.clone()] => {
+            if let Some(earlier) = terms.continues
+                && let Some(earlier) = store::load(transaction, earlier).await?
+                && earlier.state == TaskState::Taken
+            {
+                hand_off(transaction, earlier, id).await?;
+            }
         }
         TaskState::Open => return refuse(Code::IllegalStep, "That attempt is over", SEE_LIST),
         _ => return no_longer_open(&task),
@@ -230,8 +242,7 @@ async fn decline(
     );
     let key = format!("still-open:{}", step.id);
     task.handoff = Some(terms);
-    // While a restore heals, presence is stale and an acceptance may be on its way back.
-    if undecided.is_empty() && !is_healing {
+    if undecided.is_empty() {
         lifecycle::end(transaction, task, TaskState::Declined).await?;
         return APPLIED;
     }

@@ -51,7 +51,7 @@ pub fn check_attempt(task: &Task, attempt: Attempt) -> Result<(), Rejection> {
         return Err(Rejection::new(Code::OutOfTurn, detail));
     }
     if attempt.attempt < task.attempt || task.state != TaskState::Taken {
-        let detail = format!("That attempt is over. {}", describe(task));
+        let detail = format!("{}, so it is not this worker's to end", describe(task));
         return Err(refusal(Code::IllegalStep, detail, SEE_LIST));
     }
     Ok(())
@@ -134,6 +134,10 @@ pub async fn end(
         let Some(earlier) = continued_by(transaction, &task).await? else {
             return Ok(());
         };
+        if state == TaskState::Done && earlier.from != task.from {
+            let body = format!("Task {} is done, as handoff {}.", earlier.id, task.id);
+            transaction.announce(&notice(&earlier, &earlier.from, "done", body)).await?;
+        }
         task = match state {
             TaskState::Done => Task {
                 worker: task.worker,

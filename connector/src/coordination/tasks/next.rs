@@ -1,0 +1,128 @@
+//! Takes the next task: the relay names one, and an entry makes it this worker's.
+
+use std::{
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use hive_protocol::{
+    entry::NewEntry,
+    names::Kind,
+    problem::Code,
+    task::{NextRequest, NextTask, Task, TaskState, TaskStep},
+};
+
+use crate::{
+    coordination::handoffs,
+    home::wakeup::Wakeup,
+    outbound::{self, post::Origin},
+    relay::Failure,
+    store::vaults,
+    worker::session::{NotApplied, Session},
+};
+
+/// Keeps many waiting workers from asking after every entry in a busy vault.
+const SPACING: Duration = Duration::from_millis(200);
+/// A task that is lost to another worker is followed by the next, but not for ever.
+const MAX_REFUSALS: usize = 20;
+/// Healing mostly takes a few seconds, which even a worker that does not wait can spare.
+const HEALING_WAIT: Duration = Duration::from_secs(10);
+
+pub enum Next {
+    Taken {
+        task: Box<Task>,
+        /// Where a handoff's changes were put.
+        worktree: Option<PathBuf>,
+    },
+    None,
+    /// The queue waits for the machines to heal after a restore.
+    Paused,
+}
+
+pub async fn next(session: &Session, wait: Duration) -> Result<Next> {
+    let started = Instant::now();
+    let mut news = None;
+    loop {
+        let outcome = try_next(session).await;
+        let wait = match &outcome {
+            Ok(Next::None) => wait,
+            Ok(Next::Paused) => wait.max(HEALING_WAIT),
+            Err(error) if error.downcast_ref().is_some_and(Failure::is_outage) => wait,
+            _ => Duration::ZERO,
+        };
+        let Some(left) = wait.checked_sub(started.elapsed()) else {
+            return outcome;
+        };
+        let news = news.get_or_insert_with(|| Wakeup::Readers.listen(&session.workstation.home));
+        tokio::time::sleep(SPACING.min(left)).await;
+        tokio::time::timeout(left, session.wait_for_news(news)).await.unwrap_or(Ok(()))?;
+    }
+}
+
+async fn try_next(session: &Session) -> Result<Next> {
+    let workstation = &session.workstation;
+    let vault = &session.scope.vault;
+    let routes = super::routes(workstation, vault).await?;
+    let mut refusals = 0;
+    loop {
+        let progress = workstation.store.read(|db| vaults::progress(db, vault))?;
+        let request = NextRequest {
+            worker: session.worker.id.clone(),
+            role: session.worker.role.clone(),
+            witness: progress.witness.or(progress.cursor),
+        };
+        let reserved = match routes.reserve_task(&request).await {
+            Err(failure) if failure.code() == Some(Code::CursorDiverged) => {
+                outbound::tasks::supply_lost_steps(workstation, vault).await?;
+                return Ok(Next::Paused);
+            }
+            reserved => reserved?,
+        };
+        let task = match reserved {
+            NextTask { task: Some(task), .. } => task,
+            NextTask { is_paused: true, .. } => return Ok(Next::Paused),
+            NextTask { .. } => return Ok(Next::None),
+        };
+        refusals += 1;
+        match take(session, task).await {
+            Err(error)
+                if refusals < MAX_REFUSALS
+                    && matches!(error.downcast_ref(), Some(NotApplied::Refused(_))) => {}
+            outcome => return outcome,
+        }
+    }
+}
+
+async fn take(session: &Session, task: Task) -> Result<Next> {
+    let attempt = task.next_attempt();
+    let step = |step, body| {
+        anyhow::Ok(NewEntry {
+            reply_to: Some(task.id),
+            ..session.record(Kind::TASK, &step, body)?
+        })
+    };
+    let taken = match task.handoff {
+        Some(_) => handoffs::accept(session, task.id, "", None).await.map(|it| it.worktree),
+        None => session.submit(step(TaskStep::Take(attempt), "Taken.")?).await.map(|_| None),
+    };
+    // A worker that is not told of its task must not have it.
+    if taken.as_ref().is_err_and(|error| matches!(error.downcast_ref(), Some(NotApplied::NoRuling))) {
+        let release = step(TaskStep::Release(attempt), "Released: the relay's answer came too late.")?;
+        session.post(release, Origin::default())?;
+        return Err(anyhow::Error::from(NotApplied::NoRuling)
+            .context("you have no task; if the relay gives you one late, it is released at once"));
+    }
+    let task = Task {
+        state: TaskState::Taken,
+        attempt: attempt.attempt,
+        worker: Some(session.author()),
+        machine_id: Some(session.workstation.credentials(&session.scope.vault)?.machine_id),
+        is_stalled: false,
+        ..task
+    };
+    Ok(Next::Taken {
+        task: task.into(),
+        worktree: taken?,
+    })
+}
