@@ -117,7 +117,7 @@ pub fn warn_of_notices(workstation: &Workstation) -> Result<Vec<String>> {
 pub async fn drain(workstation: &Workstation, vaults: &[VaultId], timeout: Duration) -> Result<()> {
     let started = std::time::Instant::now();
     workstation.adopt_friction()?;
-    Adapter::new(workstation).sync(workstation, false)?;
+    Adapter::new(workstation).import_all(workstation)?;
     let waiting = |db: &Db| {
         vaults
             .iter()

@@ -13,7 +13,7 @@ use serde_json::json;
 use super::{connection, context::Context};
 use crate::{
     enrol::{self, JoinOptions, link::LinkOptions},
-    home::config::{self, Config, Guard, Radar, Share},
+    home::config::{self, Config, Guard, Knowledge, Radar, Share},
     leanctx::Adapter,
     platform::{checkout::Checkout, files::read_text},
     relay::Remote,
@@ -66,6 +66,9 @@ pub struct Sharing {
     /// What happens when an agent edits a path that another has leased [default: warn]
     #[arg(long, env = "HIVE_GUARD", ignore_case = true)]
     guard: Option<Guard>,
+    /// Whether LeanCTX's diaries and shared knowledge cross machines [default: off]
+    #[arg(long, env = "HIVE_KNOWLEDGE", ignore_case = true)]
+    knowledge: Option<Knowledge>,
     /// Also deliver entries from this long ago
     #[arg(long, value_parser = parse_duration, value_name = "DURATION")]
     since: Option<Duration>,
@@ -73,12 +76,19 @@ pub struct Sharing {
 
 impl Sharing {
     fn link_options(&self, workstation: &Workstation) -> LinkOptions {
+        let mut adapter = Adapter::new(workstation);
+        let links = &workstation.config.links;
+        // A checkout that has moved takes its link's choice along.
+        let may_share_knowledge = self.knowledge == Some(Knowledge::On)
+            || links.iter().any(config::Link::shares_knowledge);
         LinkOptions {
             share: self.share,
             share_mirrored: self.share_mirrored,
             radar: self.radar,
             guard: self.guard,
-            bus: Adapter::new(workstation).posts_on_bus(),
+            knowledge: self.knowledge,
+            memory: may_share_knowledge.then(|| adapter.memory.present_items()),
+            bus: adapter.posts_on_bus(),
         }
     }
 }
@@ -196,7 +206,7 @@ pub async fn link(
     let vault = enrol::link::find_vault(&workstation, &choice, &folder).await?;
     enrol::link::prepare_link(&mut workstation, &vault, sharing.since).await?;
     // What was posted under the link as it stood is not the new one's to take or to drop.
-    Adapter::new(&workstation).sync(&workstation, false)?;
+    Adapter::new(&workstation).import_all(&workstation)?;
     let link = enrol::link::link(
         &workstation,
         &vault,
@@ -215,7 +225,7 @@ pub async fn link(
 
 fn what_leaves(link: &config::Link) -> String {
     let command = format!("hive link {}", link.vault);
-    match link.radar {
+    let radar = match link.radar {
         Radar::On if link.git_dir.is_none() => {
             "The conflict radar needs a git repository, so it shares nothing from here.".into()
         }
@@ -226,6 +236,16 @@ fn what_leaves(link: &config::Link) -> String {
              it off: {command} --radar off"
         ),
         Radar::Off => format!("The conflict radar is off. To turn it on: {command} --radar on"),
+    };
+    match link.knowledge {
+        Some(Knowledge::On) => format!(
+            "{radar}\nLeanCTX's diaries and shared knowledge cross machines, except what was \
+             written here before this\nwas turned on. To turn it off: {command} --knowledge off"
+        ),
+        Some(Knowledge::Off) => {
+            format!("{radar}\nLeanCTX's diaries and shared knowledge stay on this machine.")
+        }
+        None => radar,
     }
 }
 

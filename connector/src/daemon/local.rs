@@ -1,6 +1,6 @@
 //! The connector's work on this machine's files, on a thread of its own since it waits for locks.
 
-use std::{sync::mpsc::Receiver, time::Duration};
+use std::{path::Path, sync::mpsc::Receiver, time::Duration};
 
 use anyhow::Result;
 
@@ -41,6 +41,8 @@ pub fn run(shared: &Shared, workstation: &Workstation, wakes: &Receiver<()>) {
         let is_full = full_passes.is_due();
         if is_full && Install::find(&workstation.config) != adapter.install {
             adapter = Adapter::new(workstation);
+            // The new adapter must have seen the files before it prunes.
+            rescans = Every::new(RESCAN);
         }
         // LeanCTX may be installed later, or have its folder removed and made again.
         let folder = adapter.install.agents_dir();
@@ -66,12 +68,14 @@ pub fn run(shared: &Shared, workstation: &Workstation, wakes: &Receiver<()>) {
         }
         if rescans.is_due() {
             shared.record("workers", &agent::record_ended(workstation));
+            // Nobody waits for these, so their many files are not watched.
+            shared.record("memory", &adapter.memory.sync(workstation, true));
         }
         if is_full {
             shared.record("upkeep", &tidy(workstation, &mut resume_points));
         }
         if prunings.is_due() {
-            shared.record("pruning", &prune(workstation, &adapter));
+            shared.record("pruning", &prune(workstation, &mut adapter));
         }
         is_woken = wakes.recv_timeout(RESCAN).is_ok();
     }
@@ -106,7 +110,7 @@ fn tidy(workstation: &Workstation, saved: &mut ResumePoints) -> Result<()> {
     Ok(())
 }
 
-fn prune(workstation: &Workstation, adapter: &Adapter) -> Result<()> {
+fn prune(workstation: &Workstation, adapter: &mut Adapter) -> Result<()> {
     workstation.store.write_in_turns(retention::prune)?;
     // Under the write lock, so that no worker appears between the list and the removal.
     workstation.store.write_lazily(|db| {
@@ -115,5 +119,7 @@ fn prune(workstation: &Workstation, adapter: &Adapter) -> Result<()> {
             .home
             .remove_worker_lock_files(|worker| !remembered.contains(&worker));
         adapter.forget_old_posts(db)
-    })
+    })?;
+    let is_gone = |root: &Path| root.try_exists().is_ok_and(|exists| !exists);
+    adapter.memory.remove_copies(workstation, is_gone)
 }

@@ -11,7 +11,7 @@ use hive_protocol::{admin::Vaults, log::ReadQuery, raw::RawPage, time::delta};
 
 use crate::{
     home::{
-        config::{Config, Guard, Link, Radar, Share},
+        config::{Config, Guard, Knowledge, Link, Radar, Share},
         earlier_posts::{self, PostIds},
         vault_id::VaultId,
     },
@@ -78,6 +78,9 @@ pub struct LinkOptions {
     pub share_mirrored: Option<bool>,
     pub radar: Option<Radar>,
     pub guard: Option<Guard>,
+    pub knowledge: Option<Knowledge>,
+    /// The diary entries and facts that there are now, if the link may share those.
+    pub memory: Option<(PathBuf, PostIds)>,
     /// The folder of LeanCTX's bus, and the posts that are on it now, if it can be read.
     pub bus: Option<(PathBuf, PostIds)>,
 }
@@ -115,6 +118,14 @@ pub fn link(
             .or(settings.map(|link| link.share))
             .unwrap_or_default();
         let now = Utc::now();
+        let knowledge = link_options
+            .knowledge
+            .or(settings.and_then(|link| link.knowledge));
+        let knowledge_since = match &old {
+            _ if knowledge != Some(Knowledge::On) => None,
+            Some(old) if old.shares_knowledge() => old.knowledge_since,
+            _ => Some(now),
+        };
         let link = Link {
             vault: vault.clone(),
             path: old
@@ -135,6 +146,8 @@ pub fn link(
             guard: link_options
                 .guard
                 .or(settings.map_or(Some(Guard::Warn), |link| link.guard)),
+            knowledge,
+            knowledge_since,
             linked_at: old.as_ref().map_or(now, |old| old.linked_at),
             widened_at: old.and_then(|old| {
                 if old.share == Share::Addressed && share == Share::All {
@@ -144,8 +157,8 @@ pub fn link(
                 }
             }),
         };
-        if let Some((bus, posts)) = &link_options.bus {
-            earlier_posts::save(&workstation.home, now, bus, posts)?;
+        for (folder, ids) in link_options.bus.iter().chain(&link_options.memory) {
+            earlier_posts::save(&workstation.home, now, folder, ids)?;
         }
         config.links.push(link.clone());
         earlier_posts::remove_all_but_those_of(&workstation.home, &config.links);

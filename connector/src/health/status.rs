@@ -200,8 +200,9 @@ impl Status {
             )?;
             for link in &vault.links {
                 let guard = link.guard.unwrap_or_default();
+                let knowledge = link.knowledge.unwrap_or_default();
                 let choices = format!(
-                    "shares {:?}, radar {:?}, guard {guard:?}",
+                    "shares {:?}, radar {:?}, guard {guard:?}, knowledge {knowledge:?}",
                     link.share, link.radar
                 );
                 let path = one_line(&link.path.to_string_lossy());

@@ -88,6 +88,16 @@ pub enum Guard {
     Off,
 }
 
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Knowledge {
+    /// Exchange LeanCTX's diaries and shared knowledge with the vault
+    On,
+    /// Send none, and take none
+    #[default]
+    Off,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Link {
@@ -107,6 +117,12 @@ pub struct Link {
     /// Until it is chosen the guard warns, and tells a lease's holder no file's name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub guard: Option<Guard>,
+    /// Until it is chosen it is off, and is left out so that an earlier release can read the file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub knowledge: Option<Knowledge>,
+    /// When `knowledge` was turned on. No diary entry or fact from before leaves.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub knowledge_since: Option<DateTime<Utc>>,
     /// Nothing posted before this leaves.
     pub linked_at: DateTime<Utc>,
     /// When `share` was widened to `all`. Nothing unaddressed from before leaves.
@@ -115,6 +131,15 @@ pub struct Link {
 }
 
 impl Link {
+    pub fn shares_knowledge(&self) -> bool {
+        self.knowledge == Some(Knowledge::On)
+    }
+
+    /// Names the list of the items that stay. A link that was turned on by hand has no time for it.
+    pub fn knowledge_moment(&self) -> DateTime<Utc> {
+        self.knowledge_since.unwrap_or(self.linked_at)
+    }
+
     pub fn covers(&self, checkout: &Checkout) -> bool {
         match (&self.git_dir, &checkout.git_dir) {
             (Some(linked), Some(found)) => linked == found,

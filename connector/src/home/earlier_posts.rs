@@ -1,4 +1,5 @@
-//! Which posts were on a bus when a checkout was linked, or its sharing was widened.
+//! Which posts were on a bus when a checkout was linked, or its sharing was widened, and which
+//! diary entries and facts there were when it opted in to those.
 //!
 //! Their place on the bus decides that they stay, and not their times, since the clock may have
 //! been set in between. The lists are files so that they outlast a damaged state.
@@ -15,7 +16,7 @@ const FOLDER: &str = "earlier-posts";
 
 pub type PostIds = BTreeSet<String>;
 
-/// `moment` is a link's `linked_at` or `widened_at`, which serves only as a name.
+/// `moment` is a link's `linked_at`, `widened_at` or `knowledge_since`, and serves only as a name.
 fn name(moment: DateTime<Utc>, bus: &Path) -> String {
     let bus = Sha256::digest(bus.as_os_str().as_encoded_bytes());
     format!(
@@ -34,10 +35,15 @@ pub fn save(home: &Home, moment: DateTime<Utc>, bus: &Path, posts: &PostIds) -> 
     home.write_json(&name(moment, bus), posts)
 }
 
+pub fn remove(home: &Home, moment: DateTime<Utc>, bus: &Path) {
+    std::fs::remove_file(home.path(name(moment, bus))).ok();
+}
+
 pub fn remove_all_but_those_of(home: &Home, links: &[Link]) {
     let moments = links
         .iter()
-        .flat_map(|link| link.widened_at.into_iter().chain([link.linked_at]));
+        .flat_map(|link| [Some(link.linked_at), link.widened_at, link.knowledge_since])
+        .flatten();
     let kept: BTreeSet<_> = moments
         .map(|moment| moment.timestamp_micros().to_string())
         .collect();

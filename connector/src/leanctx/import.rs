@@ -142,7 +142,7 @@ fn word<T: serde::de::DeserializeOwned>(text: &Option<String>) -> Option<T> {
 }
 
 /// LeanCTX puts no limit on labels, and an odd one should not cost the entry.
-fn label(text: &str) -> Option<String> {
+pub fn label(text: &str) -> Option<String> {
     let line = text.trim().replace(char::is_control, " ");
     Some(line[..line.floor_char_boundary(limits::LABEL_BYTES)].to_owned())
         .filter(|line| !line.is_empty())

@@ -7,6 +7,7 @@ mod export;
 mod friction_log;
 mod import;
 mod locate;
+mod memory;
 pub mod placement;
 pub mod position;
 pub mod registry;
@@ -21,6 +22,7 @@ use uuid::Uuid;
 pub use self::locate::Install;
 use self::{
     agents::Running,
+    memory::ProjectMemory,
     registry::{Registry, Snapshot},
     roots::Roots,
 };
@@ -37,6 +39,7 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Adapter {
     pub install: Install,
+    pub memory: ProjectMemory,
     friction_log: Option<FileVersion>,
     /// The registry that the last pass saw.
     registry: Option<Registry>,
@@ -58,8 +61,10 @@ pub enum SyncOutcome {
 
 impl Adapter {
     pub fn new(workstation: &Workstation) -> Self {
+        let install = Install::find(&workstation.config);
         Self {
-            install: Install::find(&workstation.config),
+            memory: ProjectMemory::new(install.agents_dir()),
+            install,
             friction_log: None,
             registry: None,
             earlier: sharing::Earlier::default(),
@@ -85,6 +90,13 @@ impl Adapter {
             self.friction_log = stamp;
         }
         Ok(outcome)
+    }
+
+    /// Queues what agents have posted, written in their diaries or shared, for a command that
+    /// cannot wait for the connector.
+    pub fn import_all(&mut self, workstation: &Workstation) -> Result<()> {
+        self.sync(workstation, false)?;
+        self.memory.sync(workstation, false)
     }
 
     /// Works on a copy and takes LeanCTX's lock only to swap the result in, so that agents never
@@ -157,8 +169,10 @@ impl Adapter {
         Ok(SyncOutcome::Unfinished)
     }
 
-    /// Takes the entries that this home placed off the bus. One that cannot be read is left alone.
-    pub fn remove_copies(&self, workstation: &Workstation) -> Result<()> {
+    /// Takes the entries that this home placed out of LeanCTX's files. One that cannot be read is
+    /// left alone.
+    pub fn remove_copies(&mut self, workstation: &Workstation) -> Result<()> {
+        self.memory.remove_copies(workstation, |_| true)?;
         let folder = self.install.agents_dir();
         for _ in 0..=UNLOCKED_ATTEMPTS {
             let snapshot = Snapshot::read(&folder);
@@ -187,16 +201,17 @@ impl Adapter {
             || FileVersion::of(&folder.join(friction_log::FILE)) != self.friction_log
     }
 
-    /// Forgets having imported old posts, except those that are still on the bus.
+    /// Forgets having imported old posts and items, except those that LeanCTX still has.
     pub fn forget_old_posts(&self, db: &Db) -> Result<()> {
         let registry = self
             .registry
             .as_ref()
             .filter(|registry| registry.stamp().is_some());
-        bus::forget_imported(
-            db,
-            registry.map(|registry| registry.posts().map(|post| post.id.as_str()).collect()),
-        )
+        let posts = registry.into_iter().flat_map(Registry::posts);
+        let ids = posts.map(|post| post.id.as_str());
+        let present: Vec<_> = ids.chain(self.memory.item_ids()).collect();
+        let is_complete = registry.is_some() && !self.memory.has_unreadable_file();
+        bus::forget_imported(db, &present, is_complete)
     }
 
     /// The bus's folder and what is on it now, unless it cannot be read.

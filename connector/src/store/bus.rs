@@ -18,21 +18,18 @@ pub fn is_imported(db: &Db, id: &str) -> Result<bool> {
     Ok(db.count("select count(*) from collected where id = ?", [id])? > 0)
 }
 
-/// Forgets old ids, except those still on the bus. A bus that is missing may come back, so then
-/// they last longer.
-pub fn forget_imported(db: &Db, on_bus: Option<Vec<&str>>) -> Result<()> {
+/// Forgets old ids, except those still `present`. A file that is missing from that list may come
+/// back, so they last longer unless it `is_complete`.
+pub fn forget_imported(db: &Db, present: &[&str], is_complete: bool) -> Result<()> {
     let sql = "delete from collected where at < ? and id not in (select value from json_each(?))";
     let before = db.now()
-        - if on_bus.is_some() {
+        - if is_complete {
             HEALING_SPAN
         } else {
             3 * RETENTION
         };
-    db.run(
-        sql,
-        (before, serde_json::to_string(&on_bus.unwrap_or_default())?),
-    )
-    .map(drop)
+    db.run(sql, (before, serde_json::to_string(present)?))
+        .map(drop)
 }
 
 pub fn remember_root(db: &Db, root: &str, link: &str) -> Result<()> {
