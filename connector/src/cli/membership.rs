@@ -6,6 +6,7 @@ use anyhow::{Context as _, Result};
 use clap::{Args, builder::FalseyValueParser};
 use hive_protocol::{
     names::{MachineName, VaultName},
+    terminal::pluralize,
     time::parse_duration,
 };
 use serde_json::json;
@@ -16,8 +17,8 @@ use crate::{
     home::config::{self, Config, Guard, Knowledge, Radar, Share},
     leanctx::Adapter,
     platform::{checkout::Checkout, files::read_text},
-    relay::Remote,
-    store::outbox,
+    relay::{LONG_TIMEOUT, Remote, SHORT_TIMEOUT},
+    store::{Db, outbox},
     workstation::{VaultChoice, Workstation},
 };
 
@@ -275,37 +276,62 @@ pub fn unlink(context: &Context, Unlink { path }: Unlink) -> Result<()> {
 pub async fn leave(context: &Context, options: connection::Flush) -> Result<()> {
     let workstation = context.open()?;
     let remote = workstation.chosen_remote(&context.choice, &context.folder())?;
-    let notices = leave_relay(context, &workstation, remote, options.timeout).await?;
+    let left = leave_relay(context, &workstation, remote, options.timeout).await?;
     if workstation.remotes.len() > 1 {
         context.start_connector()?;
     }
     let name = &remote.credentials.name;
-    context.show(
-        &json!({"left": name, "notices": notices}),
-        format!("{name} has left {}, and its name is free.", remote.url()),
-    )
+    let url = remote.url();
+    // Another machine may have taken a revoked one's name.
+    let mut text = if left.was_revoked {
+        format!("{name} has left {url}, which had already revoked or retired it.")
+    } else {
+        format!("{name} has left {url}, and its name is free.")
+    };
+    if left.unsent > 0 {
+        text += &format!(
+            "\n{} not sent. What was not sent is kept for that relay: to send it, run `hive join` \
+             with a new invite.",
+            pluralize(left.unsent, "entry was", "entries were")
+        );
+    }
+    let shown = json!({
+        "left": name, "notices": left.notices, "revoked": left.was_revoked, "unsent": left.unsent,
+    });
+    context.show(&shown, text)
 }
 
-/// Sends what is waiting first. Returns the notices that nobody here has read.
+pub struct Left {
+    /// Those that nobody here has read.
+    notices: Vec<String>,
+    was_revoked: bool,
+    unsent: u64,
+}
+
+/// Sends what is waiting first, unless the relay will never take it from this identity.
 pub async fn leave_relay(
     context: &Context,
     workstation: &Workstation,
     remote: &Remote,
     timeout: Duration,
-) -> Result<Vec<String>> {
+) -> Result<Left> {
+    let was_revoked = enrol::is_revoked(remote, timeout.clamp(SHORT_TIMEOUT, LONG_TIMEOUT)).await?;
     let vaults: Vec<_> = remote.vaults().collect();
-    // A machine that was revoked cannot flush, and with nothing queued it may still leave.
-    if let Err(error) = connection::drain(workstation, &vaults, timeout).await
-        && workstation.store.read(|db| {
-            vaults
-                .iter()
-                .map(|vault| outbox::waiting(db, vault))
-                .sum::<Result<u64>>()
-        })? > 0
+    let drained = if was_revoked {
+        Adapter::new(workstation).import_all(workstation)
+    } else {
+        connection::drain(workstation, &vaults, timeout).await
+    };
+    let waiting =
+        |db: &Db| -> Result<u64> { vaults.iter().map(|vault| outbox::waiting(db, vault)).sum() };
+    if let Err(error) = drained
+        && workstation.store.read(waiting)? > 0
     {
         return Err(error.context("not left"));
     }
-    let notices = connection::warn_of_notices(workstation)?;
-    enrol::leave(&context.home, remote).await?;
-    Ok(notices)
+    Ok(Left {
+        notices: connection::warn_of_notices(workstation)?,
+        was_revoked,
+        unsent: enrol::leave(&context.home, &workstation.store, remote).await?,
+    })
 }

@@ -4,7 +4,7 @@ use crate::{platform::machine, store::clock};
 mod identity_change;
 pub mod link;
 
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use hive_protocol::{
@@ -29,12 +29,13 @@ use crate::{
         Failure, Remote, Transport,
         token::{self, Purpose},
     },
-    store::vaults,
+    store::{Db, Store, outbox, vaults},
     workstation::{VaultChoice, Workstation},
 };
 
 /// Holds a new secret until the relay has answered, so that a lost answer does not cost the invite.
 const UNCONFIRMED_SECRET: &str = "unconfirmed-secret.json";
+const RESERVED_NUMBERS: &str = "reserved_relay_numbers";
 
 pub struct JoinOptions {
     pub url: String,
@@ -192,10 +193,23 @@ fn relay_number(
             .chosen_remote(&joining.choice, &joining.folder)?
             .number);
     }
-    (1..u32::MAX)
+    // Entries are kept under their relay's number, and must not go to another relay that takes it.
+    let reserved = workstation.store.read(reserved_numbers)?;
+    let is_free = |number: &RelayNumber| workstation.remote(*number).is_err();
+    let own = reserved.get(&relay_id).copied().filter(is_free);
+    let mut unreserved = (1..u32::MAX)
         .map(RelayNumber)
-        .find(|number| workstation.remote(*number).is_err())
+        .filter(|number| !reserved.values().any(|reserved| reserved == number));
+    own.or_else(|| unreserved.find(is_free))
         .context("there are too many relays")
+}
+
+/// The relays that this machine has left with entries unsent, by their ids.
+fn reserved_numbers(db: &Db) -> Result<BTreeMap<Uuid, RelayNumber>> {
+    let saved = db.setting::<String>(RESERVED_NUMBERS)?;
+    Ok(saved
+        .and_then(|json| serde_json::from_str(&json).ok())
+        .unwrap_or_default())
 }
 
 fn relay_url(text: &str, allow_http: bool) -> Result<Url> {
@@ -254,13 +268,28 @@ async fn take_first_cursor(workstation: &Workstation, vault: &VaultId) -> Result
     }
 }
 
-/// Retires the machine from one relay. What it has counted stays marked as counted, for a later
-/// join.
-pub async fn leave(home: &Home, remote: &Remote) -> Result<()> {
+/// False also if the relay does not answer in time.
+pub async fn is_revoked(remote: &Remote, timeout: Duration) -> Result<bool> {
+    let client = remote.client()?;
+    let answer = tokio::time::timeout(timeout, client.vaults(timeout)).await;
+    Ok(matches!(answer, Ok(Err(failure)) if failure.code() == Some(Code::MachineRevoked)))
+}
+
+/// Retires the machine from one relay. What it has counted stays marked as counted, and what it has
+/// not sent stays queued, for a later join. Returns how many entries that is.
+pub async fn leave(home: &Home, store: &Store, remote: &Remote) -> Result<u64> {
     match remote.client()?.retire_machine().await {
         Err(failure) if failure.code() != Some(Code::MachineRevoked) => return Err(failure.into()),
         _ => control::stop(home)?,
     };
+    let unsent = store.write(|db| {
+        let unsent = outbox::never_stored(db, remote.number)?.len() as u64;
+        let mut reserved = reserved_numbers(db)?;
+        reserved.retain(|_, number| *number != remote.number);
+        reserved.extend((unsent > 0).then_some((remote.credentials.relay_id, remote.number)));
+        db.set(RESERVED_NUMBERS, serde_json::to_string(&reserved)?)?;
+        Ok(unsent)
+    })?;
     token::forget(&home.of_relay(remote.number));
     Config::update(home, |config| {
         config
@@ -268,8 +297,6 @@ pub async fn leave(home: &Home, remote: &Remote) -> Result<()> {
             .retain(|link| link.vault.relay() != remote.number);
         Ok(())
     })?;
-    Ok(std::fs::remove_file(Credentials::path(
-        home,
-        remote.number,
-    ))?)
+    std::fs::remove_file(Credentials::path(home, remote.number))?;
+    Ok(unsent)
 }

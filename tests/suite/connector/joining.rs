@@ -254,6 +254,74 @@ fn a_revoked_machine_is_told_and_sends_its_queue_after_joining_again() {
 }
 
 #[test]
+fn a_revoked_machine_with_nothing_queued_leaves_without_advice() {
+    let relay = Relay::start();
+    let laptop = Workstation::joined(&relay, "laptop");
+    laptop
+        .bus
+        .register("agent", "coder", &laptop.checkout)
+        .log_friction("claim_expired", chrono::Utc::now());
+    relay.cli(&["revoke", "laptop"]).ok();
+    let successor = Workstation::joined(&relay, "laptop");
+
+    let left = laptop.hive(&["leave"]);
+    assert_eq!(left.stderr, "");
+    let said = left.ok();
+    assert!(said.contains("revoked") && !said.contains("free"), "{said}");
+    laptop.hive(&["status"]).fails_with("has not joined");
+    successor.hive(&["send", "still here"]).ok();
+    successor.settle();
+}
+
+#[test]
+fn a_revoked_machine_leaves_and_keeps_its_queue_for_that_relay_alone() {
+    let relay = Relay::start();
+    let observer = relay.machine("observer");
+    let mut laptop = Workstation::joined(&relay, "laptop");
+    laptop.stop();
+    relay.cli(&["revoke", "laptop"]).ok();
+    laptop.hive(&["send", "queued"]).ok();
+    laptop
+        .bus
+        .register("agent", "coder", &laptop.checkout)
+        .post(None, "on the bus");
+
+    let said = laptop.hive(&["leave"]).ok();
+    assert!(
+        said.contains("2 entries were not sent") && said.contains("`hive join`"),
+        "{said}"
+    );
+    laptop.hive(&["status"]).fails_with("has not joined");
+
+    let other = Relay::start();
+    let mut laptop = laptop.join(&other, &other.url);
+    laptop.hive(&["send", "for the other relay"]).ok();
+    assert_eq!(laptop.json(&["leave"])["unsent"], 0);
+    assert_eq!(
+        texts(&other.machine("observer").log(), "body"),
+        ["for the other relay"]
+    );
+
+    laptop = laptop.join(&relay, &relay.url);
+    laptop.resume();
+    laptop.settle();
+    assert_eq!(texts(&observer.log(), "body"), ["queued", "on the bus"]);
+}
+
+#[test]
+fn purging_a_revoked_machine_needs_force_only_to_drop_its_queue() {
+    let relay = Relay::start();
+    let laptop = Workstation::joined(&relay, "laptop");
+    relay.cli(&["revoke", "laptop"]).ok();
+    laptop.hive(&["send", "queued"]).ok();
+
+    laptop.hive(&["uninstall", "--purge"]).fails_with("--force");
+    let said = laptop.hive(&["uninstall", "--purge", "--force"]).ok();
+    assert!(!said.contains("hive-relay revoke"), "{said}");
+    assert!(!laptop.state.exists());
+}
+
+#[test]
 fn one_connector_runs_per_home_and_starts_on_demand() {
     let relay = Relay::start();
     let laptop = Workstation::joined(&relay, "laptop");
