@@ -13,6 +13,8 @@ use serde_json::{Value, json};
 use crate::until;
 
 const CAPACITY: usize = 200;
+const DIARY_CAPACITY: usize = 100;
+const KNOWLEDGE_CAPACITY: usize = 500;
 
 #[derive(Clone)]
 pub struct Bus {
@@ -46,21 +48,25 @@ impl Bus {
 
     /// Reads, changes and rewrites the registry under its lock. No change, no rewrite.
     pub fn edit<T>(&self, change: impl FnOnce(&mut Value) -> T) -> T {
+        self.locked(|| {
+            let before = self.registry();
+            let mut registry = before.clone();
+            let outcome = change(&mut registry);
+            if registry != before {
+                write_json(&self.file("registry.json"), &registry);
+            }
+            outcome
+        })
+    }
+
+    pub fn locked<T>(&self, work: impl FnOnce() -> T) -> T {
         let lock = File::options()
             .create(true)
             .append(true)
             .open(self.file("registry.lock"))
             .unwrap();
         lock.lock().unwrap();
-        let before = self.registry();
-        let mut registry = before.clone();
-        let outcome = change(&mut registry);
-        if registry != before {
-            let mut file = tempfile::NamedTempFile::new_in(self.data_dir.join("agents")).unwrap();
-            file.write_all(&serde_json::to_vec_pretty(&registry).unwrap())
-                .unwrap();
-            file.persist(self.file("registry.json")).unwrap();
-        }
+        let outcome = work();
         // A child that another thread is just starting shares the descriptor, so closing is not
         // enough.
         lock.unlock().unwrap();
@@ -99,6 +105,33 @@ impl Bus {
             .filter(|entry| is_hives(entry))
             .cloned()
             .collect()
+    }
+
+    /// The diaries that LeanCTX would list in `root`.
+    pub fn diaries(&self, root: &Path) -> Vec<Value> {
+        children(&self.file("diaries"))
+            .iter()
+            .flat_map(|folder| of_root(folder, root))
+            .collect()
+    }
+
+    /// The knowledge that LeanCTX would load: its own file, or else another with that root.
+    pub fn knowledge(&self, root: &Path) -> Value {
+        let adopted = || {
+            of_root(&self.file("shared_knowledge"), root)
+                .into_iter()
+                .next()
+        };
+        match fs::read(self.knowledge_file(root)) {
+            Ok(bytes) => serde_json::from_slice(&bytes).expect("the knowledge parses"),
+            Err(_) => adopted()
+                .unwrap_or_else(|| json!({"schema_version": 1, "project_root": root, "facts": []})),
+        }
+    }
+
+    pub fn knowledge_file(&self, root: &Path) -> PathBuf {
+        self.file("shared_knowledge")
+            .join(format!("{}.json", hash(root)))
     }
 
     /// Appends to the friction log, halving it first if it has grown past 256 KiB.
@@ -234,6 +267,44 @@ impl Agent {
         });
     }
 
+    pub fn diary_file(&self) -> PathBuf {
+        let folder = self.bus.file("diaries").join(hash(&self.root));
+        folder.join(format!("{}.json", self.id))
+    }
+
+    pub fn write_diary(&self, entry_type: &str, content: &str) {
+        let now = Utc::now();
+        let mut diary = read_json(&self.diary_file()).unwrap_or_else(|| {
+            json!({
+                "agent_id": self.id, "agent_type": "claude", "project_root": self.root,
+                "entries": [], "created_at": now, "updated_at": now,
+            })
+        });
+        let entries = diary["entries"].as_array_mut().unwrap();
+        entries.push(json!({
+            "entry_type": entry_type, "content": content, "context": null, "timestamp": now,
+        }));
+        entries.drain(..entries.len().saturating_sub(DIARY_CAPACITY));
+        write_json(&self.diary_file(), &diary);
+    }
+
+    /// Shares each text as a fact, in one rewrite.
+    pub fn share<T: AsRef<str>>(&self, texts: impl IntoIterator<Item = T>) {
+        self.bus.locked(|| {
+            let mut knowledge = self.bus.knowledge(&self.root);
+            let facts = knowledge["facts"].as_array_mut().unwrap();
+            facts.extend(texts.into_iter().map(|text| {
+                json!({
+                    "id": uuid::Uuid::new_v4().simple().to_string(), "from_agent": self.id,
+                    "category": "general", "text": text.as_ref(), "timestamp": Utc::now(),
+                    "received_by": [], "binding": {"project": self.root},
+                })
+            }));
+            facts.drain(..facts.len().saturating_sub(KNOWLEDGE_CAPACITY));
+            write_json(&self.bus.knowledge_file(&self.root), &knowledge);
+        });
+    }
+
     pub fn log_friction(&self, signal: &str, at: DateTime<Utc>) {
         let line = json!({
             "at": at.to_rfc3339_opts(SecondsFormat::Secs, true), "signal": signal, "agent": self.id,
@@ -241,4 +312,39 @@ impl Agent {
         });
         self.bus.append_friction(&format!("{line}\n"));
     }
+}
+
+/// Stands for LeanCTX's hash of a project, which Hive cannot make.
+fn hash(root: &Path) -> String {
+    let name = root.as_os_str().as_encoded_bytes();
+    let id = uuid::Uuid::new_v5(&uuid::Uuid::nil(), name);
+    id.simple().to_string()
+}
+
+fn children(folder: &Path) -> Vec<PathBuf> {
+    let listing = fs::read_dir(folder).into_iter().flatten();
+    listing.map(|child| child.unwrap().path()).collect()
+}
+
+/// The JSON files in `folder` that record `root` as theirs.
+fn of_root(folder: &Path, root: &Path) -> Vec<Value> {
+    children(folder)
+        .iter()
+        .filter(|path| path.extension().is_some_and(|ending| ending == "json"))
+        .filter_map(|path| read_json(path))
+        .filter(|file| file["project_root"] == json!(root))
+        .collect()
+}
+
+fn read_json(path: &Path) -> Option<Value> {
+    serde_json::from_slice(&fs::read(path).ok()?).ok()
+}
+
+fn write_json(path: &Path, value: &Value) {
+    let folder = path.parent().unwrap();
+    fs::create_dir_all(folder).unwrap();
+    let mut file = tempfile::NamedTempFile::new_in(folder).unwrap();
+    file.write_all(&serde_json::to_vec_pretty(value).unwrap())
+        .unwrap();
+    file.persist(path).unwrap();
 }

@@ -2,6 +2,7 @@
 
 mod forwarding;
 mod friction;
+mod memory;
 mod placing;
 mod real;
 

@@ -147,3 +147,103 @@ fn real_agents_on_two_machines_talk_and_their_friction_reaches_curl() {
         "nothing was forwarded twice"
     );
 }
+
+#[test]
+#[ignore = "needs LeanCTX 3.12.0: .ci/leanctx installs it and runs this"]
+fn real_agents_on_two_machines_share_knowledge_and_diaries() {
+    let relay = Relay::start();
+    let laptop = workstation(&relay, "laptop");
+    let desk = workstation(&relay, "desk");
+    let mut coder = agent(&laptop, &laptop.checkout, "coder");
+    let mut reviewer = agent(&desk, &desk.checkout, "reviewer");
+    let share = |agent: &mut McpClient, facts: &str| {
+        let arguments = json!({"action": "share_knowledge", "category": "db", "message": facts});
+        let answer = act(agent, arguments);
+        assert!(answer.contains("Shared"), "{answer}");
+    };
+    let receive_until = |agent: &mut McpClient, expected: &str| {
+        let mut received = String::new();
+        until(&format!("the agent has received {expected:?}"), || {
+            received += &act(agent, json!({"action": "receive_knowledge"}));
+            received.contains(expected)
+        });
+        received
+    };
+    share(&mut coder, "early=stays");
+    for machine in [&laptop, &desk] {
+        machine.hive(&["link", VAULT, "--knowledge", "on"]).ok();
+    }
+
+    // The desk has no knowledge file yet, so its LeanCTX has to adopt Hive's.
+    share(&mut coder, "engine=postgres;port=5433");
+    let received = receive_until(&mut reviewer, "port=5433");
+    assert!(
+        received.contains("[db] [hive ")
+            && received.matches("\nengine=postgres\n[end hive ").count() == 1
+            && received.contains("(from @laptop/")
+            && !received.contains("early"),
+        "{received}"
+    );
+    share(&mut reviewer, "rounding=half even");
+    let received = receive_until(&mut coder, "rounding=half even");
+    assert!(!received.contains("postgres"), "{received}");
+    share(&mut coder, "pool=20");
+    let received = receive_until(&mut reviewer, "pool=20");
+    assert!(!received.contains("postgres"), "{received}");
+
+    act(
+        &mut coder,
+        json!({"action": "diary", "category": "decision", "message": "refunds round down"}),
+    );
+    let listed = eventually("the desk lists the laptop's diary", || {
+        Some(act(&mut reviewer, json!({"action": "diaries"}))).filter(|it| it.contains("@laptop/"))
+    });
+    assert!(listed.contains(": 1 entries"), "{listed}");
+    // LeanCTX recalls only the caller's own diary, also among the agents of one machine.
+    let recall = json!({"action": "recall_diary"});
+    assert!(act(&mut reviewer, recall.clone()).contains("No diary found"));
+    let recalled = act(&mut coder, recall);
+    assert!(
+        recalled.contains("(1 entries)") && recalled.contains("[DECIDED] refunds round down"),
+        "{recalled}"
+    );
+    let in_log = desk.hive(&["log", "--kind", "memory"]).ok();
+    assert!(in_log.contains("refunds round down"), "{in_log}");
+
+    desk.settle();
+    laptop.settle();
+    let log = relay.machine("observer").log();
+    assert_eq!(
+        log.as_array().unwrap().len(),
+        5,
+        "nothing was echoed: {log}"
+    );
+    for machine in [&laptop, &desk] {
+        assert!(!log.to_string().contains(machine.home.to_str().unwrap()));
+        assert_eq!(machine.problems(), [""; 0]);
+    }
+}
+
+#[test]
+#[ignore = "needs LeanCTX 3.12.0: .ci/leanctx installs it and runs this"]
+fn leanctxs_own_hive_actions_do_not_reach_the_vault() {
+    let relay = Relay::start();
+    let laptop = workstation(&relay, "laptop");
+    let mut coder = agent(&laptop, &laptop.checkout, "coder");
+    for arguments in [
+        json!({"action": "send", "type": "finding", "message": "hello"}),
+        json!({"action": "inbox"}),
+    ] {
+        let answer = format!("{:?}", coder.call("ctx_agent", arguments));
+        assert!(answer.contains("not connected"), "{answer}");
+    }
+    for (action, expected) in [("lease_acquire", "Lease granted"), ("claim", "Claimed")] {
+        let answer = act(&mut coder, json!({"action": action, "message": "src"}));
+        assert!(answer.contains(expected), "{answer}");
+    }
+    laptop.settle();
+    assert_eq!(relay.machine("observer").log(), json!([]));
+    laptop
+        .hive(&["lease", "acquire", "src", "--as", "ann"])
+        .ok();
+}

@@ -144,3 +144,37 @@ fn read(path: &Path, source: Source) -> Option<Content> {
         Source::Knowledge => facts::content(path),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_file_is_parsed_again_only_once_it_has_changed() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("shared_knowledge/1.json");
+        fs::create_dir(path.parent().unwrap()).unwrap();
+        let write = |text: &str| {
+            let fact = json!({
+                "id": "1", "from_agent": "a", "category": "c", "text": text,
+                "timestamp": "2026-03-01T09:00:00Z",
+            });
+            let file = json!({"schema_version": 1, "project_root": "/r", "facts": [fact]});
+            fs::write(&path, file.to_string()).unwrap();
+        };
+        let mut files = Files::new(folder.path().into());
+        let mut parsed = || {
+            files.refresh();
+            let count = files.with_unexamined_items().len();
+            files.mark_examined();
+            count
+        };
+
+        write("a=1");
+        assert_eq!([parsed(), parsed()], [1, 0]);
+        write("a=10");
+        assert_eq!([parsed(), parsed()], [1, 0]);
+    }
+}
