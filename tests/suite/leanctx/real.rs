@@ -226,7 +226,7 @@ fn real_agents_on_two_machines_share_knowledge_and_diaries() {
 
 #[test]
 #[ignore = "needs LeanCTX 3.12.0: .ci/leanctx installs it and runs this"]
-fn leanctxs_own_hive_actions_do_not_reach_the_vault() {
+fn leanctxs_actions_with_hives_names_are_not_hives() {
     let relay = Relay::start();
     let laptop = workstation(&relay, "laptop");
     let mut coder = agent(&laptop, &laptop.checkout, "coder");
@@ -235,15 +235,24 @@ fn leanctxs_own_hive_actions_do_not_reach_the_vault() {
         json!({"action": "inbox"}),
     ] {
         let answer = format!("{:?}", coder.call("ctx_agent", arguments));
-        assert!(answer.contains("not connected"), "{answer}");
+        let refusals = ["not linked to a vault", "not connected"];
+        assert!(refusals.iter().any(|it| answer.contains(it)), "{answer}");
     }
     for (action, expected) in [("lease_acquire", "Lease granted"), ("claim", "Claimed")] {
         let answer = act(&mut coder, json!({"action": action, "message": "src"}));
         assert!(answer.contains(expected), "{answer}");
     }
     laptop.settle();
-    assert_eq!(relay.machine("observer").log(), json!([]));
+    let desk = relay.machine("desk");
+    assert_eq!(desk.log(), json!([]));
     laptop
         .hive(&["lease", "acquire", "src", "--as", "ann"])
         .ok();
+
+    act(
+        &mut coder,
+        json!({"action": "handoff", "to_agent": "@desk", "message": "yours"}),
+    );
+    laptop.settle();
+    assert_eq!(hive_tests::texts(&desk.log(), "kind"), ["message"]);
 }
