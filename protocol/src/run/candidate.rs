@@ -94,6 +94,16 @@ impl Candidate {
         (terms.revisions as usize).saturating_sub(self.submissions.len().saturating_sub(1))
     }
 
+    /// Its last submission, if that passed the check and was not withdrawn. A person may apply it
+    /// whatever its reviews say.
+    pub fn passing(&self) -> Option<&Submission> {
+        self.latest().filter(|latest| {
+            self.standing != Standing::Withdrawn
+                && !latest.checks.is_empty()
+                && latest.failed_check().is_none()
+        })
+    }
+
     /// The reviewers who have yet to answer on the latest commit.
     pub fn awaited_reviewers<'a>(
         &'a self,
@@ -155,14 +165,16 @@ impl Submission {
             })
     }
 
+    fn failed_check(&self) -> Option<&Check> {
+        self.counted_checks()
+            .find(|check| check.report.outcome != CheckOutcome::Passed)
+    }
+
     fn objection(&self) -> Option<String> {
-        let failed = self
-            .counted_checks()
-            .find(|check| check.report.outcome != CheckOutcome::Passed);
         let refused = self
             .counted_reviews()
             .find(|review| review.decision != Decision::Approve);
-        failed
+        self.failed_check()
             .map(|check| format!("the check on {} {}", check.by.machine, check.report.outcome))
             .or_else(|| refused.map(|review| format!("{} {}", review.by, review.decision)))
     }

@@ -4,6 +4,7 @@
 //! writes.
 
 mod candidate;
+mod choices;
 mod hashes;
 mod rules;
 mod selection;

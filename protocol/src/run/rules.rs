@@ -59,14 +59,12 @@ impl Run {
         validate(record)?;
         let step = &record.data.step;
         allow_if!(
-            self.phase.is_open() || matches!(step, RunStep::Apply { .. }),
+            self.phase.is_open() || matches!(step, RunStep::Apply { .. } | RunStep::Open(_)),
             "The run is already {}",
             self.phase.as_str()
         );
         match step {
-            RunStep::Open(_) => {
-                return Err(Rejection::new(Code::IllegalStep, "The run is already open"));
-            }
+            RunStep::Open(terms) => self.raise_edition(record, terms)?,
             RunStep::Take { candidate } => {
                 let taken_by = &mut self.own(candidate, record)?.taken_by;
                 allow_if!(
@@ -110,7 +108,11 @@ impl Run {
                 }
             }
             RunStep::Apply { merge } => {
-                allow_if!(self.winner().is_some(), "The run has no winner to apply");
+                let passed = self.applied_by(&record.body).and_then(Candidate::passing);
+                allow_if!(
+                    self.verdict.is_some() && passed.is_some(),
+                    "The run has no winner to apply, or the named candidate did not pass its check"
+                );
                 within_repeats(
                     self.applications.iter().map(|application| &application.by),
                     record,
@@ -133,6 +135,29 @@ impl Run {
             }
         }
         Ok(self.settled(record))
+    }
+
+    /// A release that lacks the edition refuses this step, and any journal that holds it, so it
+    /// never reaches another verdict from the same steps.
+    fn raise_edition(&mut self, record: &RunRecord, terms: &RunTerms) -> Ruled {
+        let raised = RunTerms {
+            rules: terms.rules,
+            ..self.terms.clone()
+        };
+        allow_if!(
+            terms.rules > self.terms.rules && *terms == raised,
+            "The run is already open"
+        );
+        let seated = |seat: &Address| seat.includes(&record.by, record.role.as_ref());
+        allow_if!(
+            self.verdict.is_some()
+                || (self.phase == RunPhase::Reviewing && self.terms.reviewers.iter().any(seated)),
+            "Before the verdict, only a reviewer changes the edition of the rules, during reviewing"
+        );
+        self.terms = raised;
+        // Until now, such a line was only a part of a comment.
+        self.drop_preferences(None);
+        Ok(())
     }
 
     fn admit_reviewer(&self, record: &RunRecord, implementer: &Address) -> Ruled {
@@ -209,7 +234,7 @@ impl Run {
         decision: Decision,
     ) -> Ruled {
         self.admit_reviewer(record, implementer)?;
-        let reviews = &mut self.current(implementer, commit)?.reviews;
+        let reviews = &self.current(implementer, commit)?.reviews;
         within_repeats(reviews.iter().map(|review| &review.by), record, "reviewed")?;
         let RunRecord {
             id,
@@ -219,14 +244,18 @@ impl Run {
             body: comment,
             ..
         } = record.clone();
-        reviews.push(Review {
+        let review = Review {
             id,
             by,
             role,
             at,
             decision,
             comment,
-        });
+        };
+        if review.is_preference(&self.terms) {
+            self.drop_preferences(Some(&review));
+        }
+        self.current(implementer, commit)?.reviews.push(review);
         Ok(())
     }
 

@@ -1,9 +1,11 @@
 //! Chooses the winner, and says why.
 
+use std::cmp::Reverse;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Candidate, CommitId, Standing, Submission};
+use super::{Candidate, CommitId, RunTerms, Standing, Submission};
 use crate::{address::Address, terminal::pluralize};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -26,18 +28,30 @@ pub struct Placing {
     pub reason: String,
 }
 
-/// Among the qualified: the smallest diff, then the earliest final submission.
-pub(super) fn select(candidates: &[Candidate]) -> Verdict {
+/// Among the qualified: the most preferences, then the smallest diff, then the earliest final
+/// submission.
+///
+/// Revisions do not count. That would punish taking a review's advice, and reward a rival for
+/// asking for trifles.
+pub(super) fn select(candidates: &[Candidate], terms: &RunTerms) -> Verdict {
     let (mut qualified, others): (Vec<_>, Vec<_>) = candidates
         .iter()
         .partition(|candidate| candidate.standing == Standing::Qualified);
-    qualified.sort_by_key(|candidate| candidate.latest().map(|latest| (lines(latest), latest.seq)));
+    qualified.sort_by_key(|candidate| {
+        candidate.latest().map(|latest| {
+            (
+                Reverse(latest.preferences(terms)),
+                lines(latest),
+                latest.seq,
+            )
+        })
+    });
     let best = qualified
         .first()
         .and_then(|candidate| Some((&candidate.implementer, candidate.latest()?)));
     let placing = |candidate: &Candidate| Placing {
         candidate: candidate.implementer.clone(),
-        reason: explain(candidate, best),
+        reason: explain(candidate, best, terms),
     };
     Verdict {
         winner: best.map(|(candidate, latest)| Winner {
@@ -57,7 +71,11 @@ fn lines(submission: &Submission) -> u64 {
         .unwrap_or(u64::MAX)
 }
 
-fn explain(candidate: &Candidate, best: Option<(&Address, &Submission)>) -> String {
+fn explain(
+    candidate: &Candidate,
+    best: Option<(&Address, &Submission)>,
+    terms: &RunTerms,
+) -> String {
     let latest = match (candidate.standing, candidate.latest()) {
         (Standing::Withdrawn, _) => return "withdrew".into(),
         (_, None) => return "submitted nothing in time".into(),
@@ -65,7 +83,17 @@ fn explain(candidate: &Candidate, best: Option<(&Address, &Submission)>) -> Stri
     };
     let reason = latest.shortfall().unwrap_or_else(|| {
         let size = pluralize(lines(latest), "line", "lines");
+        let preferences = latest.preferences(terms);
+        let reviewers = pluralize(preferences, "reviewer", "reviewers");
         match best.filter(|(winner, _)| **winner != candidate.implementer) {
+            None if preferences > 0 => {
+                format!("approved and passing, and preferred by {reviewers} ({size})")
+            }
+            Some((winner, best)) if best.preferences(terms) > preferences => format!(
+                "approved and passing, but more reviewers preferred {winner} ({} against \
+                 {preferences})",
+                best.preferences(terms)
+            ),
             None => format!("approved and passing, with the smallest diff ({size})"),
             Some((winner, best)) if lines(best) == lines(latest) => {
                 format!(

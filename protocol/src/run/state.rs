@@ -134,7 +134,7 @@ impl Run {
     pub(super) fn decide(&mut self) {
         self.phase = RunPhase::Decided;
         self.rank();
-        self.verdict = Some(selection::select(&self.candidates));
+        self.verdict = Some(selection::select(&self.candidates, &self.terms));
     }
 
     fn rank(&mut self) {

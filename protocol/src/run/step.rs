@@ -35,7 +35,8 @@ pub struct StepData {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "step", rename_all = "snake_case")]
 pub enum RunStep {
-    /// The entry's body is the task.
+    /// The entry's body is the task. Repeated with a later edition of the `rules` and otherwise the
+    /// same terms, it moves the run to that edition.
     Open(RunTerms),
     Take {
         candidate: Address,
@@ -49,7 +50,8 @@ pub enum RunStep {
     Withdraw {
         candidate: Address,
     },
-    /// The entry's body is the comment.
+    /// The entry's body is the comment. From edition 2, an approval whose last line is
+    /// `Hive-Preferred: yes` prefers the candidate to the others.
     Review {
         candidate: Address,
         commit: CommitId,
@@ -65,7 +67,8 @@ pub enum RunStep {
     Deadline {
         phase: RunPhase,
     },
-    /// Someone made the winner into the commit `merge`, on a local branch.
+    /// Someone made the winner into the commit `merge`, on a local branch. From edition 2, a body
+    /// whose last line is `Hive-Applied: CANDIDATE` names another candidate that passed its check.
     Apply {
         merge: CommitId,
     },

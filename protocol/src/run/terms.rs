@@ -75,12 +75,14 @@ fn first_rules() -> u32 {
 }
 
 impl RunTerms {
-    /// The edition that new runs are opened under.
+    /// The edition that new runs are opened under. Every release knows it, so any can take part
+    /// until a step needs a later one.
     pub const RULES: u32 = 1;
+    pub const NEWEST_RULES: u32 = 2;
 
     pub fn validate(&self) -> Result<(), Invalid> {
         require!(
-            (first_rules()..=Self::RULES).contains(&self.rules),
+            (first_rules()..=Self::NEWEST_RULES).contains(&self.rules),
             "the run follows edition {} of the rules, which this release does not know; upgrade \
              Hive",
             self.rules

@@ -70,6 +70,10 @@ impl Play {
 
     /// `who` is `machine` or `machine/worker`. Every worker has the role `critic`.
     fn attempt(&mut self, who: &str, data: Value) -> Result<Run, Rejection> {
+        self.attempt_saying(who, data, "participant's words")
+    }
+
+    fn attempt_saying(&mut self, who: &str, data: Value, body: &str) -> Result<Run, Rejection> {
         let (machine, worker) = who.split_once('/').unwrap_or((who, "w"));
         let seq = self.0.len() as u64 + 1;
         self.0.push(RunRecord {
@@ -78,7 +82,7 @@ impl Play {
             at: DateTime::UNIX_EPOCH,
             by: format!("@{machine}/{worker}").parse().unwrap(),
             role: "critic".parse().ok(),
-            body: "participant's words".into(),
+            body: body.into(),
             data: serde_json::from_value(data).unwrap(),
         });
         Run::replay(&self.0).inspect_err(|_| drop(self.0.pop()))
@@ -87,6 +91,25 @@ impl Play {
     #[track_caller]
     fn step(&mut self, who: &str, data: Value) -> Run {
         self.attempt(who, data).unwrap()
+    }
+
+    /// The step that moves the run to the second edition.
+    fn second_edition(&self) -> Value {
+        let mut data = json!(self.0[0].data);
+        data["rules"] = json!(2);
+        data
+    }
+
+    #[track_caller]
+    fn prefer(&mut self, who: &str, candidate: &str, number: u32) -> Run {
+        let body = Review::preferring("It adds a test.");
+        self.attempt_saying(who, review(candidate, number, true), &body)
+            .unwrap()
+    }
+
+    fn apply(&mut self, candidate: &str) -> Result<Run, Rejection> {
+        let step = json!({"step": "apply", "merge": commit(9)});
+        self.attempt_saying("lead", step, &Run::applying(&candidate.parse().unwrap()))
     }
 
     #[track_caller]
@@ -130,7 +153,7 @@ fn terms_that_could_not_work_are_refused() {
             json!({"verifiers": ["b"]}),
             "nobody could check the work of @b",
         ),
-        (json!({"rules": 2}), "upgrade Hive"),
+        (json!({"rules": 3}), "upgrade Hive"),
         (json!({"protect": ["../tests"]}), "repository's root"),
         (json!({"revisions": 6}), "at most 5"),
         (json!({"review_seconds": 0}), "one second"),
@@ -223,6 +246,110 @@ fn the_smallest_diff_wins_and_then_the_earliest() {
         play.step("ci2", check("@a", 1, true, 1));
         assert_eq!(reasons(&play.step("b", review("@a", 1, true)))[1], expected);
     }
+}
+
+/// Both candidates pass and have an approval, and that of a is the smaller. The reviewer z never
+/// answers, so the run stays open.
+fn awaiting_preferences() -> Play {
+    let mut play = Play::unsealed(json!({"reviewers": ["@x", "@y", "@z"]}));
+    for (candidate, number) in [("@a", 1), ("@b", 2)] {
+        play.step("ci", check(candidate, number, true, number));
+        play.step("x", review(candidate, number, true));
+    }
+    play
+}
+
+#[test]
+fn each_seats_last_preference_outranks_the_size_of_a_diff() {
+    for (preferences, winner) in [
+        (&[][..], "@a"),
+        (&[("x", "@b")], "@b"),
+        (&[("x", "@b"), ("y", "@a")], "@a"),
+        (&[("x", "@a"), ("x", "@b")], "@b"),
+        (&[("x/one", "@b"), ("x/two", "@b"), ("y", "@a")], "@a"),
+    ] {
+        let mut play = awaiting_preferences();
+        play.step("x", play.second_edition());
+        for (who, candidate) in preferences {
+            play.prefer(who, candidate, if *candidate == "@a" { 1 } else { 2 });
+        }
+        let run = play.step("hive", deadline(RunPhase::Reviewing));
+        assert_eq!(
+            run.winner().unwrap().0.to_string(),
+            winner,
+            "{preferences:?}"
+        );
+    }
+}
+
+#[test]
+fn a_preference_counts_only_while_its_review_does_and_only_from_the_second_edition() {
+    let setbacks: [fn(&mut Play); 4] = [
+        |play| drop(play.prefer("x", "@b", 2)),
+        |play| {
+            play.prefer("x", "@b", 2);
+            play.step("x", play.second_edition());
+        },
+        |play| {
+            play.step("x", play.second_edition());
+            play.prefer("x", "@b", 2);
+            play.step("x", review("@b", 2, true));
+        },
+        |play| {
+            play.step("x", play.second_edition());
+            play.prefer("x", "@b", 2);
+            play.step("b", submit("@b", 3));
+            play.step("ci", check("@b", 3, true, 2));
+            play.step("y", review("@b", 3, true));
+        },
+    ];
+    for setback in setbacks {
+        let mut play = awaiting_preferences();
+        setback(&mut play);
+        assert_eq!(
+            reasons(&play.step("hive", deadline(RunPhase::Reviewing)))[1],
+            "@b: approved and passing, but with a larger diff (2 lines against 1)"
+        );
+    }
+}
+
+#[test]
+fn a_reviewer_raises_the_edition_once_and_changes_no_other_term() {
+    let mut play = awaiting_preferences();
+    let mut other_terms = play.second_edition();
+    other_terms["check"] = json!("nothing");
+    play.refuses("x", other_terms, "already open");
+    play.refuses("a", play.second_edition(), "only a reviewer");
+    play.step("x", play.second_edition());
+    play.refuses("x", play.second_edition(), "already open");
+}
+
+#[test]
+fn a_named_candidate_is_applied_only_after_a_verdict_and_a_passing_check() {
+    let mut play = Play::unsealed(json!({"rules": 2}));
+    play.step("ci", check("@a", 1, true, 1));
+    play.step("ci", check("@b", 2, false, 1));
+    assert!(play.apply("@a").is_err());
+    let decided = play.step("hive", deadline(RunPhase::Reviewing));
+    assert!(decided.winner().is_none());
+    assert!(play.apply("@b").is_err() && play.apply("@nobody").is_err());
+    assert_eq!(play.apply("@a").unwrap().verdict, decided.verdict);
+}
+
+#[test]
+fn the_journal_says_which_candidate_each_application_took() {
+    let mut play = awaiting_preferences();
+    play.step("hive", deadline(RunPhase::Reviewing));
+    // The first edition knows no trailer, so this applies the winner.
+    play.apply("@b").unwrap();
+    play.step("lead", play.second_edition());
+    play.apply("@b").unwrap();
+    let applied = Journal { steps: play.0 }.applied_candidates();
+    let names: Vec<_> = applied
+        .iter()
+        .map(|it| it.implementer.to_string())
+        .collect();
+    assert_eq!(names, ["@a", "@b"]);
 }
 
 #[test]

@@ -151,6 +151,13 @@ impl Run {
         let id = self.id;
         let commit = commit.short();
         let check = &self.terms.check;
+        let preferring = match self.candidates.len() {
+            1 => "",
+            _ => {
+                " Read every candidate first, and approve the best with `--prefer`: otherwise the \
+                 smallest diff wins."
+            }
+        };
         match duty {
             Duty::Implement => format!(
                 "your turn to implement. `hive run take {id}` prints the task and makes you a \
@@ -159,7 +166,7 @@ impl Run {
             Duty::Review => format!(
                 "your turn to review {commit} by {candidate}. Read `hive run diff {id} {commit}`, \
                  then `hive run review {id} {commit} --approve` or `--changes 'what should \
-                 change'`."
+                 change'`.{preferring}"
             ),
             Duty::Check => format!(
                 "this machine's turn to run the check {check} on {commit} by {candidate}: `hive \
