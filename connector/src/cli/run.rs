@@ -68,7 +68,7 @@ enum Command {
         commit: String,
     },
     /// Approve one exact commit, or ask for changes to it
-    #[command(group(ArgGroup::new("decision").required(true)))]
+    #[command(group(ArgGroup::new("decision").required(true).multiple(true)))]
     Review {
         #[command(flatten)]
         of: Of,
@@ -76,12 +76,15 @@ enum Command {
         /// Approve it
         #[arg(long, group = "decision")]
         approve: bool,
+        /// Approve it, and prefer it to the other candidates; the most preferred wins
+        #[arg(long, group = "decision")]
+        prefer: bool,
         /// What should change, or - for standard input
         #[arg(
             long,
             value_name = "TEXT",
             group = "decision",
-            conflicts_with = "comment", allow_hyphen_values = true, value_parser = free_text
+            conflicts_with_all = ["approve", "prefer", "comment"], allow_hyphen_values = true, value_parser = free_text
         )]
         changes: Option<String>,
         /// A word to go with an approval
@@ -99,10 +102,13 @@ enum Command {
     Show(Of),
     /// List the open runs, then the newest closed ones
     List,
-    /// Merge the winner onto a new local branch, checking it again. Never pushes
+    /// Merge the winner, or another candidate, onto a new local branch, checking it again. Never
+    /// pushes
     Apply {
         #[command(flatten)]
         of: Of,
+        /// The commit or @implementer of a candidate that passed its check [default: the winner]
+        candidate: Option<String>,
         /// What to merge it onto
         #[arg(long, value_name = "REVISION", default_value = "HEAD")]
         onto: String,
@@ -211,6 +217,7 @@ pub async fn run(context: &Context, Options { command }: Options) -> Result<()> 
             of,
             commit,
             approve,
+            prefer,
             changes,
             comment,
         } => {
@@ -221,9 +228,12 @@ pub async fn run(context: &Context, Options { command }: Options) -> Result<()> 
             };
             let comment = text_argument(changes.or(comment).unwrap_or_default())?;
             of.act(context, async |it| {
-                it.review(&commit, decision, &comment)
-                    .await
-                    .and_then(|()| progress(it))
+                if prefer {
+                    it.prefer(&commit, &comment).await?;
+                } else {
+                    it.review(&commit, decision, &comment).await?;
+                }
+                progress(it)
             })
             .await
         }
@@ -236,7 +246,10 @@ pub async fn run(context: &Context, Options { command }: Options) -> Result<()> 
         }
         Command::Show(of) => {
             of.act(context, async |it| {
-                context.show(&it.run, view::whole(&it.run, WHOLE))
+                context.show(
+                    &view::json(&it.run, &it.journal),
+                    view::whole(&it.run, &it.journal, WHOLE),
+                )
             })
             .await
         }
@@ -248,10 +261,15 @@ pub async fn run(context: &Context, Options { command }: Options) -> Result<()> 
                 context.fenced(&view::list(&list), "the vault's runs"),
             )
         }
-        Command::Apply { of, onto, branch } => {
+        Command::Apply {
+            of,
+            candidate,
+            onto,
+            branch,
+        } => {
             of.act(context, async |it| {
-                let applied = it.apply(&onto, branch).await?;
-                context.show(&applied, view::applied(&applied))
+                let applied = it.apply(candidate.as_deref(), &onto, branch).await?;
+                context.show(&applied, view::applied(&it.run, &applied))
             })
             .await
         }

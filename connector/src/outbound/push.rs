@@ -87,7 +87,10 @@ impl Pusher {
         access::bind_recipients(workstation, vault, &mut batch).await?;
         // A relay stores an entry of any kind, so `stored` would not say that it had applied it.
         let kinds: BTreeSet<&str> = batch.iter().map(|row| row.entry.kind.as_str()).collect();
-        for kind in kinds.into_iter().filter(|kind| Kind::APPLIED.contains(kind)) {
+        for kind in kinds
+            .into_iter()
+            .filter(|kind| Kind::APPLIED.contains(kind))
+        {
             routes.require(&capability::for_kind(kind)).await?;
         }
         let entries: Vec<_> = batch.iter().map(|row| &row.entry).collect();

@@ -2,6 +2,7 @@
 
 use std::{
     ffi::OsStr,
+    fmt,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -27,6 +28,33 @@ const BACKGROUND_LIMITS: Limits = Limits {
 
 /// Git treats a larger file as binary when it runs in the background.
 pub const BIG_FILE_BYTES: u64 = 8 * 1024 * 1024;
+
+/// Git's major and minor version.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(u32, u32);
+
+impl Version {
+    /// Enough for all that Hive asks of git, of which `merge-tree --write-tree` is the newest.
+    pub const FULL: Self = Self(2, 38);
+    /// Enough to read and check a run's candidates: it has `rev-parse --path-format`.
+    pub const CHECKING: Self = Self(2, 31);
+
+    /// The version in what `git version` prints, and its name there.
+    fn printed_in(text: &str) -> Option<(Self, &str)> {
+        let name = text
+            .strip_prefix("git version ")?
+            .split_whitespace()
+            .next()?;
+        let mut numbers = name.split('.').map(|number| number.parse().ok());
+        Some((Self(numbers.next()??, numbers.next()??), name))
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}.{}", self.0, self.1)
+    }
+}
 
 #[derive(Clone)]
 pub struct Git {
@@ -111,6 +139,11 @@ impl Git {
             }
         }
         command.envs(self.index.iter().map(|index| ("GIT_INDEX_FILE", index)));
+        // Outside the terminal's process group, a prompt for a password would stop git unseen.
+        command.envs([
+            ("GIT_TERMINAL_PROMPT", "0"),
+            ("SSH_ASKPASS_REQUIRE", "force"),
+        ]);
         let mut limits = LIMITS;
         if self.settings == Settings::Background {
             limits = BACKGROUND_LIMITS;
@@ -123,7 +156,7 @@ impl Git {
             .args(arguments);
         runner::run(command, input, limits)
             .await
-            .context("cannot run git; install version 2.38 or later")
+            .with_context(|| format!("cannot run git; install version {} or later", Version::FULL))
     }
 
     pub async fn bytes(&self, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Vec<u8>> {
@@ -183,10 +216,22 @@ impl Git {
             .parse()?)
     }
 
-    pub async fn require_base(&self, base: &CommitId) -> Result<()> {
-        let missing =
-            "this checkout lacks the run's base commit; have the opener push it, then `git fetch`";
-        self.commit(base.as_str()).await.map(drop).context(missing)
+    /// Fails with both versions named if git is older than `needed`.
+    pub async fn require_version(&self, needed: Version) -> Result<()> {
+        let printed = self.text(&["version"]).await?;
+        // One that words its version in an unknown way gets the benefit of the doubt.
+        if let Some((found, name)) = Version::printed_in(&printed) {
+            ensure!(
+                found >= needed,
+                "git {} is too old: this needs git {needed} or later; install a newer one",
+                one_line(name)
+            );
+        }
+        Ok(())
+    }
+
+    pub async fn empty_tree(&self) -> Result<String> {
+        self.text(&["hash-object", "-t", "tree", "--stdin"]).await
     }
 
     pub async fn descends(&self, commit: &CommitId, ancestor: &CommitId) -> Result<bool> {

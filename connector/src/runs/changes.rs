@@ -187,7 +187,7 @@ pub async fn check_out(
 
 /// Whether a protected path matches any file of `commit`.
 pub async fn has_match(git: &Git, commit: &CommitId, protected: &str) -> Result<bool> {
-    let nothing = git.text(&["hash-object", "-t", "tree", "--stdin"]).await?;
+    let nothing = git.empty_tree().await?;
     let [itself, within] = pathspecs(protected);
     Ok(!git
         .holds(&[

@@ -8,11 +8,17 @@ use serde::Serialize;
 
 use super::{
     bundles, changes,
+    holder::CandidateLock,
+    obstacle,
     participant::{Participant, checkout},
     scratch_repo::ScratchRepo,
     short_id, worktree,
 };
-use crate::outbound::screening;
+use crate::{
+    outbound::screening,
+    platform::git::{Git, Version},
+    worker::session::Session,
+};
 
 #[derive(Serialize)]
 pub struct Taken {
@@ -35,7 +41,45 @@ impl Participant<'_> {
         Ok(format!("hive/work/{}", self.work_name()?))
     }
 
+    fn default_worktree(&self) -> Result<PathBuf> {
+        let home = &self.session.workstation.home;
+        Ok(home
+            .subfolder(super::WORKTREES_FOLDER)?
+            .join(self.work_name()?))
+    }
+
+    /// A successor may have started in another clone than the one that the worktree belongs to.
+    async fn work_repository(&self) -> Result<Git> {
+        let here = checkout(self.session)?;
+        here.require_version(Version::FULL).await?;
+        let worktree = self.default_worktree()?;
+        let is_made = worktree::is_made_for(&worktree, &self.work_branch()?).await;
+        Ok(if is_made {
+            Git::checkout(&worktree)
+        } else {
+            here
+        })
+    }
+
+    async fn require_base(&self, checkout: &Git) -> Result<()> {
+        let Session {
+            workstation, scope, ..
+        } = self.session;
+        obstacle::require_base(workstation, &scope.vault, &self.run, checkout).await
+    }
+
+    /// Waits until nobody else here is acting for this worker's candidate, and fails if it is
+    /// another worker's by then.
+    async fn lock_candidate(&mut self) -> Result<CandidateLock> {
+        let home = &self.session.workstation.home;
+        let lock = CandidateLock::acquire(home, self.run.id, self.own_candidate()?.0).await?;
+        self.refresh().await?;
+        lock.require_available(self.session, self.own_candidate()?.1)?;
+        Ok(lock)
+    }
+
     pub async fn take(&mut self, path: Option<PathBuf>) -> Result<Taken> {
+        let lock = self.lock_candidate().await?;
         let branch = self.work_branch()?;
         let candidate = self.own_candidate()?.1.clone();
         let step = candidate.taken_by.is_none().then_some(RunStep::Take {
@@ -43,23 +87,14 @@ impl Participant<'_> {
         });
         step.clone()
             .map_or(Ok(()), |step| self.try_step_locally(step))?;
-        let path = path.unwrap_or(
-            self.session
-                .workstation
-                .home
-                .subfolder(super::WORKTREES_FOLDER)?
-                .join(self.work_name()?),
-        );
-        let worktree = worktree::ensure(
-            &checkout(self.session)?,
-            &branch,
-            &self.run.terms.base,
-            &path,
-        )
-        .await?;
+        let path = path.map_or_else(|| self.default_worktree(), Ok)?;
+        let repository = self.work_repository().await?;
+        self.require_base(&repository).await?;
+        let worktree = worktree::ensure(&repository, &branch, &self.run.terms.base, &path).await?;
         if let Some(step) = step {
             self.step(step, "Started work.").await?;
         }
+        lock.record_holder(&self.session.worker.id)?;
         Ok(Taken {
             task: self.run.task.clone(),
             worktree,
@@ -70,7 +105,12 @@ impl Participant<'_> {
     /// Submitting the same commit again changes nothing, so a submission that was cut short can be
     /// repeated. Returns a line that says which it was.
     pub async fn submit(&mut self, revision: Option<&str>) -> Result<String> {
-        let checkout = checkout(self.session)?;
+        let lock = self.lock_candidate().await?;
+        // A revision means what it does where the command was run.
+        let checkout = match revision {
+            Some(_) => checkout(self.session)?,
+            None => self.work_repository().await?,
+        };
         let base = &self.run.terms.base;
         let own = self.own_candidate()?.1;
         let commit = match revision {
@@ -83,6 +123,8 @@ impl Participant<'_> {
                 commit.short()
             ));
         }
+        checkout.require_version(Version::CHECKING).await?;
+        self.require_base(&checkout).await?;
         let bundle = ScratchRepo::pack(&checkout, base, &commit).await?;
         let step = RunStep::Submit {
             candidate: own.implementer.clone(),
@@ -113,10 +155,13 @@ impl Participant<'_> {
         )
         .await?;
         let done = format!("Submitted {}.", commit.short());
-        self.step(step, &done).await.map(|()| done)
+        self.step(step, &done).await?;
+        lock.record_holder(&self.session.worker.id)?;
+        Ok(done)
     }
 
     pub async fn withdraw(&mut self) -> Result<()> {
+        let _lock = self.lock_candidate().await?;
         self.step(
             RunStep::Withdraw {
                 candidate: self.own_candidate()?.1.implementer.clone(),

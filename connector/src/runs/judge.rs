@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use hive_protocol::{
     address::Author,
-    run::{CheckReport, CommitId, Decision, Duty, RunStep, Submission},
+    run::{CheckReport, CommitId, Decision, Duty, Review, RunStep, Submission},
 };
 use serde::Serialize;
 
@@ -38,6 +38,20 @@ impl Participant<'_> {
             comment,
         )
         .await
+    }
+
+    /// Approves the commit, and prefers it to the other candidates.
+    pub async fn prefer(&mut self, commit: &str, comment: &str) -> Result<()> {
+        let (candidate, submission) = self.submission(commit, Duty::Review)?;
+        let step = RunStep::Review {
+            candidate,
+            commit: submission.commit,
+            decision: Decision::Approve,
+        };
+        let body = Review::preferring(comment);
+        self.try_choice_locally(step.clone(), &body)?;
+        self.allow_choices().await?;
+        self.step(step, body).await
     }
 
     /// Checks one commit, or else all that are due from this machine.

@@ -1,15 +1,16 @@
-//! Merges a winner in a scratch repository. The user's repository changes once, at the end, or not
+//! Merges a candidate in a scratch repository. The user's repository changes once, at the end, or not
 //! at all.
 
 use std::ffi::OsStr;
 
 use anyhow::{Context, Result, bail, ensure};
 use hive_protocol::{
+    address::Address,
     run::{CommitId, Journal, Run, Submission},
     terminal::one_line,
 };
 
-use super::{scratch_repo::ScratchRepo, short_id};
+use super::{fetch, scratch_repo::ScratchRepo, short_id};
 use crate::platform::{
     git::{Git, fields},
     runner::Ending,
@@ -17,20 +18,25 @@ use crate::platform::{
 
 pub struct Merge<'a> {
     pub commit: CommitId,
+    target: CommitId,
+    /// The trailer that says which candidate it merges.
+    candidate_trailer: String,
     checkout: &'a Git,
     scratch: &'a Git,
 }
 
 impl<'a> Merge<'a> {
-    /// `scratch_repo` holds the winner, unpacked.
+    /// `scratch_repo` holds the candidate, unpacked.
     pub async fn prepare(
         checkout: &'a Git,
         scratch_repo: &'a ScratchRepo,
         run: &Run,
-        winner: &Submission,
+        candidate: &Address,
+        submission: &Submission,
         target: &CommitId,
     ) -> Result<Self> {
         let scratch = &scratch_repo.git;
+        fetch::history(checkout, &run.terms.base, target).await?;
         scratch_repo.borrow_history(checkout).await?;
         ensure!(
             scratch.descends(target, &run.terms.base).await?,
@@ -38,10 +44,11 @@ impl<'a> Merge<'a> {
             run.terms.base.short()
         );
         ensure!(
-            !scratch.descends(target, &winner.commit).await?,
-            "the target already contains the winner; apply it from another checkout than the \
-             winner's, or name a target with --onto"
+            !scratch.descends(target, &submission.commit).await?,
+            "the target already contains the candidate; apply it from another checkout than the \
+             candidate's, or name a target with --onto"
         );
+        fetch::files(checkout, target).await?;
         let arguments = [
             "merge-tree",
             "--write-tree",
@@ -49,7 +56,7 @@ impl<'a> Merge<'a> {
             "--name-only",
             "--no-messages",
             target.as_str(),
-            winner.commit.as_str(),
+            submission.commit.as_str(),
         ];
         let merged = scratch.attempt(&arguments, &[]).await?;
         let names: Vec<_> = fields(&merged.stdout)
@@ -58,26 +65,25 @@ impl<'a> Merge<'a> {
         let tree = match (merged.ending, names.split_first()) {
             (Ending::Exited(Some(0)), Some((tree, _))) => tree,
             (Ending::Exited(Some(1)), Some((_, paths))) => bail!(
-                "the winner conflicts with the target in {}. Nothing was changed; apply it with \
+                "the candidate conflicts with the target in {}. Nothing was changed; apply it with \
                  `--onto {}` and merge that branch yourself",
                 paths.join(", "),
                 run.terms.base.short()
             ),
-            _ => bail!(
-                "git merge-tree failed (it needs git 2.38 or later): {}",
-                merged.complaint()
-            ),
+            _ => bail!("git merge-tree failed: {}", merged.complaint()),
         };
         let commit = commit(
             checkout,
             scratch,
             tree,
-            &[target, &winner.commit],
-            &message(run, winner),
+            &[target, &submission.commit],
+            &message(run, candidate, submission),
         )
         .await?;
         Ok(Self {
             commit,
+            target: target.clone(),
+            candidate_trailer: candidate_trailer(submission),
             checkout,
             scratch,
         })
@@ -104,7 +110,7 @@ impl<'a> Merge<'a> {
             self.scratch,
             &tree,
             &[],
-            &format!("Journal of run {}\n", run.id),
+            &format!("Journal of run {}\n\n{}\n", run.id, self.candidate_trailer),
         )
         .await?;
         self.scratch
@@ -126,6 +132,8 @@ impl<'a> Merge<'a> {
             "--no-prune",
             "--no-write-fetch-head",
             "--no-recurse-submodules",
+            // No ref need lead to the target, and a partial clone could not send its history.
+            &format!("--negotiation-tip={}", self.target),
         ];
         let source = self.scratch.folder().as_os_str();
         let arguments: Vec<_> = fetch
@@ -169,11 +177,20 @@ async fn commit(
         .parse()?)
 }
 
-fn message(run: &Run, winner: &Submission) -> String {
+fn candidate_trailer(submission: &Submission) -> String {
+    format!("Hive-Candidate: {} by {}", submission.commit, submission.by)
+}
+
+fn message(run: &Run, candidate: &Address, submission: &Submission) -> String {
     let mut lines = vec![
         format!("Apply run {}: {}", short_id(run.id), run.summary().title),
         String::new(),
     ];
+    if run.winner().is_none_or(|(winner, _)| winner != candidate) {
+        lines.push(format!(
+            "This applies {candidate}, which did not win. The verdict was:"
+        ));
+    }
     lines.extend(
         run.verdict
             .iter()
@@ -183,15 +200,18 @@ fn message(run: &Run, winner: &Submission) -> String {
     lines.extend([
         String::new(),
         format!("Hive-Run: {}", run.id),
-        format!("Hive-Candidate: {} by {}", winner.commit, winner.by),
+        candidate_trailer(submission),
     ]);
-    lines.extend(
-        winner
-            .counted_reviews()
-            .map(|it| format!("Hive-Review: {} {} ({})", it.by, it.decision, it.id)),
-    );
+    lines.extend(submission.counted_reviews().map(|it| {
+        format!(
+            "Hive-Review: {} {} ({})",
+            it.by,
+            it.judgement(&run.terms),
+            it.id
+        )
+    }));
     let name = &run.terms.check;
-    lines.extend(winner.counted_checks().map(|it| {
+    lines.extend(submission.counted_checks().map(|it| {
         format!(
             "Hive-Check: {name} {} on {} ({})",
             it.report.outcome, it.by.machine, it.id

@@ -5,9 +5,12 @@ mod apply;
 mod bundles;
 mod changes;
 mod definitions;
+mod fetch;
+mod holder;
 mod implement;
 mod judge;
 mod merge;
+mod obstacle;
 mod participant;
 mod plan;
 mod sandbox;
@@ -25,6 +28,9 @@ pub use self::{
     sandbox::Sandbox,
     unattended::take_due_checks,
 };
+
+/// The worker that the connector writes as when it acts in a run by itself.
+const VERIFIER: &str = "verifier";
 
 /// Enough of a run's id for a branch or a table.
 fn short_id(run: uuid::Uuid) -> String {

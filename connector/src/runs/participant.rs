@@ -6,7 +6,10 @@ use hive_protocol::{
     address::{Address, Author},
     entry::NewEntry,
     names::Kind,
-    run::{Candidate, Duty, Journal, Run, RunRecord, RunStep, Runs, StepData, Submission, Turn},
+    run::{
+        Candidate, Duty, Journal, Run, RunRecord, RunStep, RunTerms, Runs, StepData, Submission,
+        Turn,
+    },
     terminal::one_line,
 };
 use uuid::Uuid;
@@ -104,6 +107,10 @@ impl<'a> Participant<'a> {
 
     /// Fails if the relay would refuse the step, before work is spent on it.
     pub fn try_step_locally(&self, step: RunStep) -> Result<()> {
+        self.rehearse(self.run.clone(), step, "").map(drop)
+    }
+
+    fn rehearse(&self, run: Run, step: RunStep, body: &str) -> Result<Run> {
         let Alias { id, role } = self.alias_for(&step);
         let by = Author {
             worker: id,
@@ -115,10 +122,47 @@ impl<'a> Participant<'a> {
             at: Utc::now(),
             by,
             role,
-            body: String::new(),
+            body: body.into(),
             data: self.data(step),
         };
-        Ok(self.run.clone().advance(&record).map(drop)?)
+        Ok(run.advance(&record)?)
+    }
+
+    /// As [`Self::try_step_locally`], for a step that needs the newest edition of the rules.
+    pub fn try_choice_locally(&self, step: RunStep, body: &str) -> Result<()> {
+        let mut run = self.run.clone();
+        run.terms.rules = RunTerms::NEWEST_RULES;
+        self.rehearse(run, step, body).map(drop)
+    }
+
+    /// Moves the run to the edition of the rules that has preferences and other candidates to
+    /// apply. It waits for the first use, because it shuts out earlier releases.
+    pub async fn allow_choices(&mut self) -> Result<()> {
+        if self.run.terms.allows_choices() {
+            return Ok(());
+        }
+        let rules = RunTerms::NEWEST_RULES;
+        let terms = RunTerms {
+            rules,
+            ..self.run.terms.clone()
+        };
+        let body = format!("Moved the run to edition {rules} of the rules.");
+        let Err(refusal) = self.step(RunStep::Open(terms), body).await else {
+            return Ok(());
+        };
+        // Someone else may have got there first.
+        self.refresh().await?;
+        if self.run.terms.allows_choices() {
+            return Ok(());
+        }
+        Err(refusal.context(format!(
+            "the relay did not move the run to edition {rules} of the rules, which this needs"
+        )))
+    }
+
+    pub async fn refresh(&mut self) -> Result<()> {
+        *self = Self::fetch(self.session, self.run.id).await?;
+        Ok(())
     }
 
     pub async fn step(&mut self, step: RunStep, body: impl Into<String>) -> Result<()> {
@@ -131,10 +175,9 @@ impl<'a> Participant<'a> {
                 ..entry
             })
             .await?;
-        *self = Self::fetch(self.session, self.run.id)
+        self.refresh()
             .await
-            .context("the step is recorded, but the run cannot be shown")?;
-        Ok(())
+            .context("the step is recorded, but the run cannot be shown")
     }
 
     fn data(&self, step: RunStep) -> StepData {
@@ -180,6 +223,7 @@ impl<'a> Participant<'a> {
                 due.chain(&self.run.terms.reviewers)
                     .find_map(|address| self.answers_as(address))
             }
+            RunStep::Open(terms) => terms.reviewers.iter().find_map(|it| self.answers_as(it)),
             _ => None,
         };
         let worker = &self.session.worker;

@@ -140,7 +140,7 @@ pub async fn warnings(checkout: &Git, terms: &RunTerms) -> Result<Vec<String>> {
         .await?;
     if pushed_to.is_empty() && !checkout.text(&["remote"]).await?.is_empty() {
         warnings.push(format!(
-            "The base, {}, is on no remote branch. Push it, and fetch on the other machines.",
+            "The base, {}, is on no remote branch. Push it, so that the other machines can fetch it.",
             terms.base.short()
         ));
     }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use hive_protocol::run::{BUNDLE_BYTES, CommitId};
 use tempfile::TempDir;
 
-use super::changes;
+use super::{changes, fetch};
 use crate::platform::git::Git;
 
 /// How much larger than the base a candidate's files may be.
@@ -24,7 +24,7 @@ pub struct ScratchRepo {
 
 impl ScratchRepo {
     /// Holds a copy of the base and nothing else, so a bundle cannot refer to the user's other
-    /// work.
+    /// work. The checkout must hold the base with all its files.
     pub async fn at_base(checkout: &Git, base: &CommitId) -> Result<Self> {
         let scratch_repo = Self::borrowing(checkout, base).await?;
         scratch_repo
@@ -44,7 +44,6 @@ impl ScratchRepo {
     }
 
     async fn borrowing(checkout: &Git, base: &CommitId) -> Result<Self> {
-        checkout.require_base(base).await?;
         let folder = tempfile::Builder::new()
             .prefix("hive-run-")
             .tempdir()
@@ -115,6 +114,7 @@ impl ScratchRepo {
             commit.short(),
             base.short()
         );
+        fetch::files_since(checkout, base, commit).await?;
         let packer = Self::borrowing(checkout, base).await?;
         packer
             .git

@@ -5,13 +5,15 @@ use hive_protocol::{
     address::Address,
     entry::{NewEntry, entry_id},
     names::{Key, Kind, WorkerId},
-    run::{CheckName, Duty, RunStep, StepData, Turn},
+    run::{CheckName, Duty, Run, RunStep, StepData, Turn},
 };
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::{
+    VERIFIER,
     definitions::Definitions,
+    obstacle,
     participant::{list, load},
     verifier::Verifier,
 };
@@ -19,12 +21,10 @@ use crate::{
     home::vault_id::VaultId,
     outbound::post::{self, Origin, Outcome},
     platform::git::Git,
+    relay::Failure,
     store::outbox,
     workstation::Workstation,
 };
-
-/// The worker that unattended checks are recorded under.
-const VERIFIER: &str = "verifier";
 
 /// One check that cannot run does not hold up the others.
 pub async fn take_due_checks(
@@ -40,7 +40,7 @@ pub async fn take_due_checks(
             .into_iter()
             .filter(|turn| turn.duty == Duty::Check && turn.to == here)
         {
-            let taken = take_turn(workstation, vault, run.id, turn, allowed).await;
+            let taken = take_or_report(workstation, vault, run.id, turn, allowed).await;
             outcome = outcome
                 .and(taken.with_context(|| format!("A check for run {} cannot run", run.id)));
         }
@@ -48,13 +48,32 @@ pub async fn take_due_checks(
     outcome
 }
 
-async fn take_turn(
+async fn take_or_report(
     workstation: &Workstation,
     vault: &VaultId,
     id: Uuid,
     turn: Turn,
     allowed: &[CheckName],
 ) -> Result<()> {
+    let (run, _) = load(workstation, vault, id).await?;
+    let taken = take_turn(workstation, vault, &run, turn, allowed).await;
+    // Trouble with the relay passes without the opener's help.
+    if let Err(fault) = &taken
+        && !fault.is::<Failure>()
+    {
+        obstacle::report(workstation, vault, &run, fault)?;
+    }
+    taken
+}
+
+async fn take_turn(
+    workstation: &Workstation,
+    vault: &VaultId,
+    run: &Run,
+    turn: Turn,
+    allowed: &[CheckName],
+) -> Result<()> {
+    let id = run.id;
     let worker = WorkerId::nearest(VERIFIER);
     let digest = Sha256::digest(format!("{id} {} {}", turn.candidate, turn.commit));
     let key = Key::nearest(&format!("check:{}", hex::encode(digest)));
@@ -64,7 +83,6 @@ async fn take_turn(
         &worker,
         &key,
     );
-    let (run, _) = load(workstation, vault, id).await?;
     let is_due = run.turns.contains(&turn);
     let Some(submission) = run
         .candidate(&turn.candidate)
@@ -103,7 +121,7 @@ async fn take_turn(
         workstation,
         vault,
         checkout,
-        run: &run,
+        run,
     }
     .run_check(submission)
     .await?;

@@ -8,18 +8,22 @@ use hive_protocol::run::{
 use super::{
     bundles, changes,
     definitions::{Definition, Definitions},
+    obstacle,
     sandbox::{CheckOutput, Sandbox},
     scratch_repo::ScratchRepo,
 };
 use crate::{
-    home::vault_id::VaultId, inbound::fence, outbound::screening, platform::git::Git,
+    home::vault_id::VaultId,
+    inbound::fence,
+    outbound::screening,
+    platform::git::{Git, Version},
     workstation::Workstation,
 };
 
 pub struct Verifier<'a> {
     pub workstation: &'a Workstation,
     pub vault: &'a VaultId,
-    /// Supplies the base, and is only read.
+    /// Supplies the base. Its refs and files are left alone.
     pub checkout: Git,
     pub run: &'a Run,
 }
@@ -35,6 +39,8 @@ pub fn unusable_bundle() -> CheckReport {
 impl Verifier<'_> {
     /// The inner error is the bundle's fault, and the outer one is not.
     async fn try_unpack(&self, submission: &Submission) -> Result<Result<ScratchRepo>> {
+        self.checkout.require_version(Version::CHECKING).await?;
+        obstacle::require_base(self.workstation, self.vault, self.run, &self.checkout).await?;
         let scratch_repo = ScratchRepo::at_base(&self.checkout, &self.run.terms.base).await?;
         let bundle = bundles::download(
             self.workstation,

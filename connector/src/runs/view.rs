@@ -1,11 +1,16 @@
 //! Runs as text. What participants wrote is fenced, since an agent may be the reader.
 
 use hive_protocol::{
+    address::Address,
     names::MachineName,
-    run::{Candidate, CheckOutcome, CheckReport, CommitId, Run, RunPhase, Runs, Submission, Turn},
+    run::{
+        Candidate, CheckOutcome, CheckReport, CommitId, Journal, Run, RunPhase, RunTerms, Runs,
+        Submission, Turn,
+    },
     terminal::{pluralize, shell_word, table},
     time::stamp,
 };
+use serde_json::{Value, json};
 
 use super::{apply::Applied, implement::Taken, judge::Checked, short_id};
 use crate::inbound::fence;
@@ -32,11 +37,6 @@ pub fn progress(run: &Run) -> String {
                 .map(|it| format!("  {}: {}", it.candidate, it.reason)),
         );
     }
-    lines.extend(
-        run.applications
-            .iter()
-            .map(|it| format!("Applied by {} as {}.", it.by, it.merge.short())),
-    );
     let due = |turn: &Turn| {
         format!(
             "Waiting for {} to {} {}.",
@@ -58,7 +58,7 @@ fn subject(run: &Run, turn: &Turn) -> String {
 }
 
 /// Each text that a participant wrote is cut to `max_bytes`.
-pub fn whole(run: &Run, max_bytes: usize) -> String {
+pub fn whole(run: &Run, journal: &Journal, max_bytes: usize) -> String {
     let quote = |text: &str, origin: &str| {
         fence::preview(
             text.trim_end(),
@@ -74,8 +74,17 @@ pub fn whole(run: &Run, max_bytes: usize) -> String {
         (!terms.protect.is_empty()).then(|| format!("\n\nProtected: {}", terms.protect.join(", "))),
     );
     let revisions = pluralize(terms.revisions.into(), "revision", "revisions");
+    let mut state = progress(run);
+    for (application, candidate) in run.applications.iter().zip(journal.applied_candidates()) {
+        state += &format!(
+            "\n{} was applied by {} as {}.",
+            placed(run, &candidate.implementer),
+            application.by,
+            application.merge.short()
+        );
+    }
     let mut parts = vec![
-        progress(run),
+        state,
         format!(
             "Base {}, check {}, {revisions} each.\n{}",
             terms.base.short(),
@@ -83,11 +92,33 @@ pub fn whole(run: &Run, max_bytes: usize) -> String {
             quote(&task, &format!("the task from {}", run.opened_by))
         ),
     ];
-    parts.extend(run.candidates.iter().map(|it| candidate(it, &quote)));
+    parts.extend(run.candidates.iter().map(|it| candidate(it, terms, &quote)));
     parts.join("\n\n")
 }
 
-fn candidate(candidate: &Candidate, quote: &impl Fn(&str, &str) -> String) -> String {
+/// A candidate as the subject of a sentence.
+fn placed(run: &Run, candidate: &Address) -> String {
+    if run.winner().is_some_and(|(winner, _)| winner == candidate) {
+        format!("The winner, {candidate},")
+    } else {
+        format!("{candidate}, which did not win,")
+    }
+}
+
+/// The run as JSON, with the candidate that each application took.
+pub fn json(run: &Run, journal: &Journal) -> Value {
+    let mut value = json!(run);
+    for (index, candidate) in journal.applied_candidates().iter().enumerate() {
+        value["applications"][index]["candidate"] = json!(candidate.implementer);
+    }
+    value
+}
+
+fn candidate(
+    candidate: &Candidate,
+    terms: &RunTerms,
+    quote: &impl Fn(&str, &str) -> String,
+) -> String {
     let mut lines = vec![format!(
         "{}: {}",
         candidate.implementer,
@@ -101,10 +132,10 @@ fn candidate(candidate: &Candidate, quote: &impl Fn(&str, &str) -> String) -> St
         );
         lines.push(format!("{} was submitted by {}.", latest.commit, latest.by));
         for review in latest.counted_reviews() {
-            lines.push(format!("{} {}.", review.by, review.decision));
+            lines.push(format!("{} {}.", review.by, review.judgement(terms)));
             lines.extend(
-                (!review.comment.is_empty())
-                    .then(|| quote(&review.comment, &format!("a review from {}", review.by))),
+                (!review.words().is_empty())
+                    .then(|| quote(review.words(), &format!("a review from {}", review.by))),
             );
         }
         lines.extend(latest.counted_checks().map(|it| {
@@ -190,7 +221,9 @@ pub fn diff(run: &Run, submission: &Submission, patch: &str, max_bytes: usize) -
 }
 
 pub fn applied(
+    run: &Run,
     Applied {
+        candidate,
         branch,
         commit,
         journal,
@@ -198,10 +231,18 @@ pub fn applied(
     }: &Applied,
 ) -> String {
     let mut text = format!(
-        "The winner is merged and checked on the branch {branch} ({}). The run's journal is in \
+        "{} is merged and checked on the branch {branch} ({}). The run's journal is in \
          {journal}.",
+        placed(run, candidate),
         commit.short()
     );
+    let placings = run.verdict.iter().flat_map(|verdict| &verdict.placings);
+    // The first is the winner's, if there is one.
+    for placing in placings.skip(run.winner().iter().len()) {
+        if placing.candidate == *candidate {
+            text += &format!("\nThe verdict on it: {}.", placing.reason);
+        }
+    }
     if !protected_edits.is_empty() {
         let paths = fence::around(
             &protected_edits.join("\n"),

@@ -29,19 +29,20 @@ async fn find(checkout: &Git, branch: &str) -> Result<Option<PathBuf>> {
         }
     }
     for path in paths {
-        let marker = Git::checkout(&path).path_of(RUN_MARKER).await;
-        if marker.is_ok_and(|marker| {
-            fs::read(marker).is_ok_and(|made_for| made_for == branch.as_bytes())
-        }) {
+        if is_made_for(&path, branch).await {
             return Ok(Some(path));
         }
     }
     Ok(None)
 }
 
+pub async fn is_made_for(path: &Path, branch: &str) -> bool {
+    let marker = Git::checkout(path).path_of(RUN_MARKER).await;
+    marker.is_ok_and(|marker| fs::read(marker).is_ok_and(|made_for| made_for == branch.as_bytes()))
+}
+
 /// The worktree of `branch`, made at `path` if there is none. Work that is already there is kept.
 pub async fn ensure(checkout: &Git, branch: &str, base: &CommitId, path: &Path) -> Result<PathBuf> {
-    checkout.require_base(base).await?;
     match find(checkout, branch).await? {
         Some(found) if found.is_dir() => return Ok(found),
         Some(deleted) => drop(

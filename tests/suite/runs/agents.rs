@@ -10,8 +10,8 @@ fn agents_take_every_step_but_apply_and_read_each_others_words_in_fences() {
     let relay = Relay::start();
     let [laptop, desk] = team(&relay, ["laptop", "desk"]);
     allow(&desk, &[], "sh tests/run.sh");
-    let [mut coder, mut critic] =
-        [&laptop, &desk].map(|machine| McpClient::start(machine.command().arg("mcp")));
+    let [mut coder, mut critic] = [&laptop, &desk]
+        .map(|machine| McpClient::start(machine.command().args(["mcp", "--as=dev"])));
     let opening = json!({
         "action": "open", "text": "Round up", "implementers": ["@laptop"], "reviewers": ["@desk"],
         "check": "tests", "protect": ["tests"],

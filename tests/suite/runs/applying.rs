@@ -84,7 +84,7 @@ fn a_winners_own_tests_must_pass_too() {
     let relay = Relay::start();
     let (desk, run) = won(&relay, &[("tests/more.sh", b"false")]);
     desk.hive(&["run", "apply", &run])
-        .fails_with("with the winner's edits to protected paths");
+        .fails_with("with the candidate's edits to protected paths");
 }
 
 #[test]

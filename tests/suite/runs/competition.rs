@@ -257,28 +257,6 @@ fn a_run_is_rebuilt_after_a_restore_and_no_turn_comes_twice() {
 }
 
 #[test]
-fn an_unattended_verifier_says_that_it_lacks_the_base_and_carries_on_once_it_has_it() {
-    let relay = Relay::start();
-    let [laptop, desk] = team(&relay, ["laptop", "desk"]);
-    allow(&desk, &["--unattended"], "sh tests/run.sh");
-    commit(&laptop.checkout, &[("README", b"Not pushed yet.\n")]);
-    let run = open(&laptop, &["--implementer=@laptop", "--reviewer=@desk"]);
-    submit(&laptop, &run, &[("share.sh", FIXED.as_bytes())]);
-
-    desk.wait_for_problem("lacks the run's base");
-    git(
-        &desk.checkout,
-        &[
-            "fetch",
-            "--quiet",
-            laptop.checkout.to_str().unwrap(),
-            "main",
-        ],
-    );
-    assert_eq!(checked(&laptop, &run, 0)["outcome"], "passed");
-}
-
-#[test]
 fn the_examples_open_and_flags_override_them() {
     let relay = Relay::start();
     let laptop = Workstation::joined(&relay, "laptop");

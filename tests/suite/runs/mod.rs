@@ -1,7 +1,10 @@
 mod agents;
 mod applying;
 mod bundles;
+mod choosing;
+mod clones;
 mod competition;
+mod neighbours;
 pub mod project;
 mod rulings;
 mod sandbox;

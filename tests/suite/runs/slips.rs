@@ -5,7 +5,7 @@ use std::fs;
 use hive_tests::{Relay, git};
 use serde_json::json;
 
-use super::project::{FIXED, allow, commit, open, show, submit, take, team};
+use super::project::{FIXED, allow, await_turn, commit, open, show, submit, take, team};
 
 #[test]
 fn a_worktree_that_has_left_its_branch_submits_what_it_stands_at() {
@@ -92,4 +92,6 @@ fn an_unattended_verifier_shows_a_check_that_it_does_not_know() {
         &[("share.sh", FIXED.as_bytes())],
     );
     ci.wait_for_problem("no check named tets");
+    let told = await_turn(&laptop, "@ci cannot take its turn");
+    assert!(told.contains("no check named tets"), "{told}");
 }

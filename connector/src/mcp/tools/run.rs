@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use hive_protocol::{
     address::Address,
     run::{CheckName, Decision},
@@ -28,6 +28,7 @@ pub struct Run {
     id: Option<String>,
     commit: Option<String>,
     approve: Option<bool>,
+    prefer: Option<bool>,
     text: Option<String>,
     #[serde(default)]
     #[schemars(with = "Vec<String>")]
@@ -68,7 +69,7 @@ impl Tool for Run {
     const NAME: &str = "run";
     const DESCRIPTION: &str = "Competing changes, reviewed and checked; your turns come to your \
         inbox. take: get the task and a worktree; commit there, then submit. diff, review \
-        (approve, text) and check take a commit. open: text is the task; implementers and \
+        (approve, prefer, text) and check take a commit. open: text is the task; implementers and \
         reviewers are addresses, check a name, protect paths.";
 
     async fn call(self, session: &Session, _: &Path) -> Result<String> {
@@ -77,6 +78,7 @@ impl Tool for Run {
             id,
             commit,
             approve,
+            prefer,
             text,
             implementers,
             reviewers,
@@ -134,6 +136,16 @@ impl Tool for Run {
                     .await
                     .map(|(submission, patch)| view::diff(&it.run, &submission, &patch, PAGE_BYTES))
             }
+            Action::Review if prefer == Some(true) => {
+                ensure!(
+                    approve != Some(false),
+                    "`prefer` approves the commit; leave it out to ask for changes"
+                );
+                let mut it = find().await?;
+                it.prefer(exact()?, &text.unwrap_or_default())
+                    .await
+                    .map(|()| view::progress(&it.run))
+            }
             Action::Review => {
                 let approves = approve.context(
                     "this needs `approve`: true, or false with `text` saying what should change",
@@ -154,7 +166,9 @@ impl Tool for Run {
                     .await
                     .map(|checks| view::checks(&it.run, &checks))
             }
-            Action::Show => Ok(view::whole(&find().await?.run, QUOTE_BYTES)),
+            Action::Show => find()
+                .await
+                .map(|it| view::whole(&it.run, &it.journal, QUOTE_BYTES)),
             Action::List => {
                 let table =
                     view::list(&runs::list(&session.workstation, &session.scope.vault).await?);
