@@ -156,7 +156,8 @@ impl<'a> Participant<'a> {
             return Ok(());
         }
         Err(refusal.context(format!(
-            "the relay did not move the run to edition {rules} of the rules, which this needs"
+            "this needs edition {rules} of the rules, and the relay did not move the run to it (if \
+             it does not know the edition, upgrade hive-relay)"
         )))
     }
 

@@ -1,6 +1,6 @@
 //! Reviewers who prefer a candidate, and a person who applies another than the winner.
 
-use hive_tests::{McpClient, Relay, Workstation, git, texts};
+use hive_tests::{McpClient, Relay, Workstation, eventually, git, texts};
 use serde_json::json;
 
 use super::project::{FIXED, allow, await_turn, open, show, submit, team};
@@ -156,4 +156,27 @@ fn with_no_winner_a_person_may_overrule_a_reviewer_but_not_a_check() {
         texts(&show(&lead, &run)["applications"], "candidate"),
         ["@desk"]
     );
+}
+
+#[test]
+fn a_restore_brings_back_the_preferences_in_their_order() {
+    let mut relay = Relay::builder().private().start();
+    let Contest {
+        lead,
+        laptop: _laptop,
+        run,
+        small,
+        tested,
+    } = contest(&relay);
+    let backup = relay.backup();
+    for commit in [&small, &tested] {
+        lead.hive(&["run", "review", &run, commit, "--prefer"]).ok();
+    }
+    relay.replace_database(Some(&backup));
+    let reader = relay.read_only(hive_tests::VAULT);
+    let path = format!("/v1/vaults/payments/runs/{run}");
+    let verdict = eventually("the verdict is back", || {
+        Some(reader.get(&path).json()["verdict"].take()).filter(|it| it.is_object())
+    });
+    assert_eq!(verdict["winner"]["commit"], tested);
 }
