@@ -70,6 +70,14 @@ pub struct IdentityArgs {
 }
 
 impl IdentityArgs {
+    /// For a command in which `--role` has another meaning.
+    pub fn of_worker(worker: Option<WorkerId>) -> Self {
+        Self {
+            worker,
+            ..Self::default()
+        }
+    }
+
     pub fn identity(&self) -> Identity {
         Identity {
             id: self.worker.clone(),

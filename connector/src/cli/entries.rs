@@ -1,6 +1,6 @@
 //! `hive send` and `hive inbox`.
 
-use std::{io::IsTerminal, time::Duration};
+use std::{io::IsTerminal, path::PathBuf, time::Duration};
 
 use anyhow::Result;
 use clap::Args;
@@ -25,6 +25,7 @@ use crate::{
     worker::{
         inbox_page::{PageSize, ReadMode},
         selection::Selection,
+        session::Sent,
     },
 };
 
@@ -38,11 +39,15 @@ const JSON_PAGE_BYTES: usize = 256 * 1024;
 Examples:
   hive send 'main is green again'
   hive send --to '@*/reviewer' --category review 'PR 12 is ready'
+  hive send --to @desk --attach build.log 'The linker fails'
   git diff --stat | hive send --to @desk --private -")]
 pub struct Send {
     /// The text, or - to read it from standard input
-    #[arg(allow_hyphen_values = true, value_parser = free_text)]
-    text: String,
+    #[arg(allow_hyphen_values = true, value_parser = free_text, required_unless_present = "attach")]
+    text: Option<String>,
+    /// A file to send with it, of up to 32 MiB; can be repeated
+    #[arg(long, value_name = "FILE")]
+    attach: Vec<PathBuf>,
     /// #vault, @machine, @machine/worker, @machine/role, @*/role, local or a local worker [default:
     /// the whole vault]
     #[arg(long, value_name = "ADDRESS")]
@@ -108,9 +113,9 @@ pub struct Inbox {
 }
 
 pub async fn send(context: &Context, options: Send) -> Result<()> {
-    let body = text_argument(options.text)?;
+    let body = text_argument(options.text.unwrap_or_default())?;
     let session = context.session(&options.acting)?;
-    let message = session.message(body);
+    let message = session.message_with(body, &options.attach)?;
     let entry = NewEntry {
         key: options.key.unwrap_or_else(|| message.key.clone()),
         to: options.to,
@@ -128,13 +133,21 @@ pub async fn send(context: &Context, options: Send) -> Result<()> {
     if sent.warning.is_none() && std::io::stderr().is_terminal() {
         sent.warning = absence::warning_now(&session.workstation, &sent.row).await?;
     }
-    let row = &sent.row;
-    sent.warning.iter().for_each(|warning| warn(warning));
-    if row.state == State::Queued && pidfile::running(&context.home).is_none() {
+    report_sent(context, &sent)
+}
+
+pub fn warn_if_unsent(context: &Context, sent: &Sent) {
+    if sent.row.state == State::Queued && pidfile::running(&context.home).is_none() {
         warn(
             "The connector is not running, so the entry waits for `hive connect` or `hive flush`.",
         );
     }
+}
+
+pub fn report_sent(context: &Context, sent: &Sent) -> Result<()> {
+    let row = &sent.row;
+    sent.warning.iter().for_each(|warning| warn(warning));
+    warn_if_unsent(context, sent);
     let status = if sent.is_duplicate {
         json!("duplicate")
     } else {

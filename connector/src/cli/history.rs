@@ -1,6 +1,11 @@
 //! `hive log` and `hive show`.
 
-use std::{collections::HashSet, time::Duration};
+use std::{
+    collections::HashSet,
+    io::{IsTerminal, Write},
+    path::PathBuf,
+    time::Duration,
+};
 
 use anyhow::Result;
 use clap::Args;
@@ -17,7 +22,7 @@ use super::{
 use crate::{
     history::{self, Filter},
     home::{vault_id::VaultId, wakeup::Wakeup},
-    inbound::fence,
+    inbound::{fence, files},
     store::{clock, journal},
     workstation::Workstation,
 };
@@ -60,6 +65,12 @@ pub struct Log {
 pub struct Show {
     /// The entry's id, or its start
     id: String,
+    /// Save its files in this folder. No file there is overwritten
+    #[arg(long, value_name = "DIR")]
+    save: Option<PathBuf>,
+    /// Print only its text, exactly as it was sent, for a pipe
+    #[arg(long, conflicts_with = "save")]
+    raw: bool,
 }
 
 fn text(entry: &LogEntry) -> String {
@@ -176,7 +187,7 @@ async fn keep_printing(
     }
 }
 
-pub async fn show(context: &Context, Show { id }: Show) -> Result<()> {
+pub async fn show(context: &Context, Show { id, save, raw }: Show) -> Result<()> {
     let (workstation, scope) = context.scope()?;
     let tracked = history::track(
         &workstation,
@@ -184,6 +195,18 @@ pub async fn show(context: &Context, Show { id }: Show) -> Result<()> {
         history::resolve_id(&workstation, &id)?,
     )
     .await?;
+    if raw {
+        return print_raw(&tracked.entry.sent.body);
+    }
+    if let Some(folder) = save {
+        let saved = files::save_all(&workstation, &scope.vault, &tracked.entry, &folder).await?;
+        let mut report = serde_json::to_value(&tracked)?;
+        report["saved"] = serde_json::to_value(&saved)?;
+        return context.show(
+            &report,
+            context.fenced(&files::saved_lines(&saved), "the saved files"),
+        );
+    }
     context.show(
         &tracked,
         format!(
@@ -192,4 +215,14 @@ pub async fn show(context: &Context, Show { id }: Show) -> Result<()> {
             tracked.progress()
         ),
     )
+}
+
+/// A terminal would obey the control characters in it.
+fn print_raw(text: &str) -> Result<()> {
+    let mut stdout = std::io::stdout();
+    if stdout.is_terminal() {
+        return print(&terminal::escape_controls(text));
+    }
+    stdout.write_all(text.as_bytes())?;
+    Ok(stdout.flush()?)
 }

@@ -12,9 +12,12 @@ mod hosts;
 mod lease;
 mod membership;
 mod note;
+mod notify;
 mod overlap;
+mod questions;
 mod run;
 mod setup;
+mod task;
 mod text;
 mod uninstall;
 
@@ -35,6 +38,8 @@ Examples:
   hive join https://relay.example:7878 CODE      Enrol, and link the checkout that you are in
   hive send --to @desk/reviewer 'PR 12 is ready' Send to one role on one machine
   hive inbox --wait 30s                          Read what has come for you
+  hive ask '@*/human' 'Drop the old table?'      Ask a person, and wait for the answer
+  hive task next --role coder                    Take the next task from the queue
   hive overlap                                   See whose edits will conflict with yours
   hive lease acquire src/billing                 Keep other machines out of a folder
   hive friction --since 7d                       See where agents got in each other's way";
@@ -65,9 +70,13 @@ enum Command {
     Send(entries::Send),
     /// Read a page of your unread entries
     Inbox(entries::Inbox),
+    /// Ask a worker or a person, and wait for the answer
+    Ask(questions::Ask),
+    /// Answer an entry's sender
+    Reply(questions::Reply),
     /// List, search or follow the vault's log
     Log(history::Log),
-    /// Show one entry whole, and how far it has got
+    /// Show one entry whole and how far it has got, or save its files
     Show(history::Show),
     /// List each machine's workers
     Who,
@@ -76,7 +85,10 @@ enum Command {
     /// Hold a path or a name against other workers
     #[command(subcommand)]
     Lease(lease::Command),
-    /// Pass work, and its leases, to another worker
+    /// Add to the vault's queue of work, or take from it
+    #[command(subcommand)]
+    Task(task::Command),
+    /// Pass work, with its changes and leases, to another worker
     #[command(subcommand)]
     Handoff(handoff::Command),
     /// Keep the vault's shared notes
@@ -88,6 +100,9 @@ enum Command {
     Friction(friction::Options),
     /// Print a one-time link that signs you in to the dashboard
     Dashboard,
+    /// Have ntfy, Slack or another webhook told when something needs a person
+    #[command(subcommand)]
+    Notify(notify::Command),
     /// Show the connection, the queues and what did not get through
     Status,
     /// Check this machine's set-up, and name the fix for each finding
@@ -182,6 +197,10 @@ fn dispatch(context: &Context, command: Command) -> Result<()> {
             Command::Leave(options) => membership::leave(context, options).await,
             Command::Send(options) => entries::send(context, options).await,
             Command::Inbox(options) => entries::inbox(context, options).await,
+            Command::Ask(options) => questions::ask(context, options).await,
+            Command::Reply(options) => questions::reply(context, options).await,
+            Command::Task(command) => task::run(context, command).await,
+            Command::Notify(command) => notify::run(context, command).await,
             Command::Log(options) => history::log(context, options).await,
             Command::Show(options) => history::show(context, options).await,
             Command::Who => health::who(context).await,

@@ -32,12 +32,13 @@ pub fn text_argument(text: String) -> Result<String> {
         .read_to_end(&mut bytes)?;
     ensure!(
         bytes.len() <= limits::BODY_BYTES,
-        "not sent: the input is over the limit of {} bytes; shorten it, or commit the text and \
-         send its path",
+        "not sent: the input is over the limit of {} bytes; shorten it, or save it and send \
+         the file with `hive send --attach FILE`",
         limits::BODY_BYTES
     );
     let input = String::from_utf8(bytes).ok().context(
-        "not sent: the input is not UTF-8 text; convert it first, for example with iconv",
+        "not sent: the input is not UTF-8 text; send a picture or other file with `hive send --attach \
+         FILE`, or convert text first, for example with iconv",
     )?;
     let input = input.strip_prefix('\u{feff}').unwrap_or(&input);
     ensure!(

@@ -59,7 +59,10 @@ pub async fn ask(session: &Session, new: NewQuestion) -> Result<Sent> {
         "not sent: a question needs somebody to answer it; ask @machine/worker, '@*/ROLE' or \
          '@*/human', or tell everyone with `hive send`"
     );
-    ensure!(!new.text.trim().is_empty(), "not sent: the question has no text");
+    ensure!(
+        !new.text.trim().is_empty(),
+        "not sent: the question has no text"
+    );
     let to = match new.to {
         // A local entry would reach no dashboard.
         to if to.is_local() && to.is_for_people() => Address::Role(Role::HUMAN.parse()?),
@@ -102,7 +105,10 @@ pub struct Outcome {
 impl Outcome {
     pub fn text(&self) -> String {
         let id = self.id;
-        match (&self.answer, self.unanswered.zip(self.last_to_leave.as_ref())) {
+        match (
+            &self.answer,
+            self.unanswered.zip(self.last_to_leave.as_ref()),
+        ) {
             (Some(answer), _) => fence::entry(answer, fence::WHOLE),
             (_, Some((reason, worker))) => format!(
                 "{worker} {}. If an answer to {id} still comes, it goes to your inbox.",
@@ -141,7 +147,13 @@ pub async fn wait_for_answer(session: &Session, id: Uuid, timeout: Duration) -> 
     match tokio::time::timeout(timeout, waiting).await {
         Ok(ended) => ended?,
         // Its inbox still has the word of those that have left.
-        Err(_) => outcome = Outcome { unanswered: None, positions: Vec::new(), ..outcome },
+        Err(_) => {
+            outcome = Outcome {
+                unanswered: None,
+                positions: Vec::new(),
+                ..outcome
+            }
+        }
     }
     if outcome.answer.is_none() && !timeout.is_zero() {
         store.write_lazily(|db| friction::count(db, &session.worker, QUESTION_UNANSWERED))?;
@@ -162,11 +174,16 @@ async fn watch_replies(session: &Session, asked: &JournalRow, outcome: &mut Outc
             Ok((replies, outbox::find(db, id)?, journal::last_position(db)?))
         })?;
         if let Some(refused) = row.filter(|row| row.state == State::Refused) {
-            let notices = replies.iter().filter(|it| it.entry.machine == MachineName::hive());
+            let notices = replies
+                .iter()
+                .filter(|it| it.entry.machine == MachineName::hive());
             session.mark_shown(notices.map(|notice| notice.position))?;
             bail!("not asked: {}", refused.failure.unwrap_or_default());
         }
-        for JournalRow { position, entry, .. } in replies {
+        for JournalRow {
+            position, entry, ..
+        } in replies
+        {
             if question::answers(&entry, &asked.entry) {
                 outcome.positions.push(position);
                 outcome.unanswered = None;
@@ -192,7 +209,8 @@ async fn watch_replies(session: &Session, asked: &JournalRow, outcome: &mut Outc
 /// Whether anybody who was asked is still there, other than those that have said that they will not.
 async fn may_still_answer(session: &Session, asked: &LogEntry, gone: &[Author]) -> Result<bool> {
     let routes = session.workstation.routes(&session.scope.vault)?;
-    let (Some(to), Ok(roster)) = (&asked.sent.to, routes.within(SHORT_TIMEOUT).roster().await) else {
+    let (Some(to), Ok(roster)) = (&asked.sent.to, routes.within(SHORT_TIMEOUT).roster().await)
+    else {
         return Ok(false);
     };
     Ok(roster.workers.into_iter().filter(|it| it.live).any(|it| {
@@ -200,7 +218,9 @@ async fn may_still_answer(session: &Session, asked: &LogEntry, gone: &[Author]) 
             machine: it.machine,
             worker: it.worker,
         };
-        worker != asked.author() && !gone.contains(&worker) && to.includes(&worker, it.role.as_ref())
+        worker != asked.author()
+            && !gone.contains(&worker)
+            && to.includes(&worker, it.role.as_ref())
     }))
 }
 
@@ -211,7 +231,11 @@ pub async fn reply(session: &Session, id: &str, answer: NewEntry) -> Result<Sent
     let known = workstation.store.read(|db| journal::find(db, id))?;
     let asked = match &known {
         Some(row) => row.entry.clone(),
-        None => history::track(workstation, &session.scope.vault, id).await?.entry,
+        None => {
+            history::track(workstation, &session.scope.vault, id)
+                .await?
+                .entry
+        }
     };
     let sender = asked.author();
     ensure!(
@@ -223,7 +247,8 @@ pub async fn reply(session: &Session, id: &str, answer: NewEntry) -> Result<Sent
         "not sent: that entry is your own; to add to it, use `hive send --reply-to {id} --to ADDRESS`"
     );
     ensure!(
-        session.worker.via.is_command_line() || !asked.sent.to.as_ref().is_some_and(Address::is_for_people),
+        session.worker.via.is_command_line()
+            || !asked.sent.to.as_ref().is_some_and(Address::is_for_people),
         "not sent: that entry is for a person, who answers it in the dashboard or in a terminal of \
          their own"
     );

@@ -1,7 +1,12 @@
 //! Who is working in the vault.
 
 use anyhow::Result;
-use hive_protocol::{address::{Address, Author}, presence::{DetailedRoster, WorkerDetail}, terminal::table, time::format_age};
+use hive_protocol::{
+    address::{Address, Author},
+    presence::{DetailedRoster, WorkerDetail},
+    terminal::table,
+    time::format_age,
+};
 
 use crate::{home::vault_id::VaultId, store::clock, workstation::Workstation};
 
@@ -23,10 +28,10 @@ pub async fn fetch(workstation: &Workstation, vault: &VaultId) -> Result<(Detail
         [
             format!("@{}/{}", worker.machine, worker.worker),
             cell(role),
-            cell(state.filter(|_| worker.live).map(|it| it.as_str().into())),
             cell(status),
             cell(worker.branch.clone()),
             ago(worker.last_seen_at),
+            cell(state.filter(|_| worker.live).map(|it| it.as_str().into())),
         ]
     });
     let empty = roster.machines.iter().filter(|member| {
@@ -39,21 +44,25 @@ pub async fn fetch(workstation: &Workstation, vault: &VaultId) -> Result<(Detail
         [
             format!("@{}", member.machine),
             cell(None),
-            cell(None),
             "no workers".into(),
             cell(None),
             ago(member.last_seen_at),
+            cell(None),
         ]
     });
     let text = table(
-        ["WORKER", "ROLE", "STATE", "STATUS", "BRANCH", "LAST SEEN"],
+        ["WORKER", "ROLE", "STATUS", "BRANCH", "LAST SEEN", "STATE"],
         workers.chain(empty),
     );
     Ok((roster, text))
 }
 
 /// `None` if its machine has left the vault, and so cannot be addressed.
-pub async fn address_of(workstation: &Workstation, vault: &VaultId, worker: &Author) -> Result<Option<Address>> {
+pub async fn address_of(
+    workstation: &Workstation,
+    vault: &VaultId,
+    worker: &Author,
+) -> Result<Option<Address>> {
     let machines = workstation.routes(vault)?.roster().await?.machines;
     let is_member = machines.iter().any(|it| it.machine == worker.machine);
     Ok(is_member.then(|| worker.address()))

@@ -7,6 +7,7 @@ use crate::{
 mod checks;
 mod every;
 mod local;
+mod notifications;
 mod radar;
 mod remote;
 mod runs;
@@ -27,6 +28,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     home::{Home, blobs, config, credentials::Credentials, pidfile, wakeup::Wakeup},
+    outbound::channels::Channel,
     relay::{Remote, token::Purpose},
     store::{self, problems, recovery},
     workstation::Workstation,
@@ -187,6 +189,9 @@ async fn run_until_changed(home: &Home, ending: CancellationToken) -> Result<()>
     });
     tasks.spawn(sample_conflicts(shared.clone()));
     tasks.spawn(prune_blobs(shared.clone()));
+    for channel in Channel::all(&shared.workstation) {
+        tasks.spawn(notifications::run(shared.clone(), channel));
+    }
     for vault in shared.workstation.vaults() {
         tasks.spawn(remote::run(shared.clone(), vault.clone()));
         tasks.spawn(runs::run(shared.clone(), vault.clone()));

@@ -218,7 +218,10 @@ async fn send_blobs(shared: &Shared, vault: &VaultId) {
     let mut retry = Retry::new(shared, "files", vault);
     loop {
         work.mark_unchanged();
-        match retry.after(uploads::send_due(&shared.workstation, vault).await).await {
+        match retry
+            .after(uploads::send_due(&shared.workstation, vault).await)
+            .await
+        {
             Some(Pushed::Nothing) => {
                 tokio::time::sleep(REPORT_SPACING).await;
                 work.changed().await.ok();

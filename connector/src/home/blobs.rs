@@ -74,7 +74,11 @@ pub fn move_earlier_bundles(home: &Home) -> Result<()> {
 }
 
 pub fn remove_all_but(home: &Home, needed: &HashSet<String>) {
-    for file in fs::read_dir(home.path(FOLDER)).into_iter().flatten().flatten() {
+    for file in fs::read_dir(home.path(FOLDER))
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
         let modified = file.metadata().and_then(|it| it.modified());
         let is_old = modified.is_ok_and(|at| at.elapsed().is_ok_and(|age| age > UNNEEDED_KEPT));
         if is_old && !needed.contains(&*file.file_name().to_string_lossy()) {

@@ -13,7 +13,7 @@ use hive_protocol::limits;
 use serde::{Deserialize, Serialize};
 use toml_edit::DocumentMut;
 
-use super::{Home, vault_id::VaultId, wakeup::Wakeup};
+use super::{Home, vault_id::VaultId, wakeup::Wakeup, webhook::Webhook};
 use crate::platform::{
     checkout::Checkout,
     environment::{self, variable},
@@ -46,12 +46,16 @@ pub struct Config {
     /// How long a request for new entries stays open.
     #[serde(skip_serializing_if = "Option::is_none")]
     poll_seconds: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    desktop_notifications: Option<bool>,
     /// Stands in for variables that the connector lacks when a service or an agent's host starts
     /// it.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     environment: BTreeMap<String, String>,
     #[serde(rename = "link", skip_serializing_if = "Vec::is_empty")]
     pub links: Vec<Link>,
+    #[serde(rename = "notify", skip_serializing_if = "Vec::is_empty")]
+    pub webhooks: Vec<Webhook>,
     #[serde(skip)]
     loaded: Option<FileVersion>,
 }
@@ -250,6 +254,10 @@ impl Config {
                 .unwrap_or(DEFAULT_POLL_SECONDS)
                 .clamp(2, limits::WAIT_SECONDS),
         )
+    }
+
+    pub fn notifies_desktop(&self) -> bool {
+        self.desktop_notifications.unwrap_or(true)
     }
 
     pub fn outbox_limit(&self) -> u64 {

@@ -13,6 +13,7 @@ pub mod next_identity;
 pub mod pidfile;
 pub mod vault_id;
 pub mod wakeup;
+pub mod webhook;
 
 use std::{
     fs::{self, File},
@@ -26,6 +27,8 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use self::vault_id::RelayNumber;
 
 pub const RELAYS_FOLDER: &str = "relays";
+/// It holds the worktrees of runs and handoffs that were given no other place.
+pub const WORKTREES_FOLDER: &str = "runs/worktrees";
 
 #[derive(Debug, Clone)]
 pub struct Home(PathBuf);

@@ -105,7 +105,13 @@ pub fn safe_word(label: &str) -> String {
 
 /// They go inside a fence, since their names are the sender's text.
 pub fn file_lines(files: &Files) -> String {
-    let line = |it: &Attachment| format!("file: {} ({})\n", safe_name(&it.name), ByteSize(it.blob.size));
+    let line = |it: &Attachment| {
+        format!(
+            "file: {} ({})\n",
+            safe_name(&it.name),
+            ByteSize(it.blob.size)
+        )
+    };
     files.attachments.iter().map(line).collect()
 }
 
@@ -123,8 +129,13 @@ fn question(entry: &LogEntry) -> Framing {
     let Some(Question { choices }) = Question::of(&entry.sent) else {
         return Framing::default();
     };
-    let lines = choices.iter().map(|choice| format!("choice: {}\n", one_line(choice)));
-    let afterword = format!("; its sender waits for an answer: hive reply {} TEXT", entry.id);
+    let lines = choices
+        .iter()
+        .map(|choice| format!("choice: {}\n", one_line(choice)));
+    let afterword = format!(
+        "; its sender waits for an answer: hive reply {} TEXT",
+        entry.id
+    );
     (lines.collect(), afterword)
 }
 
@@ -156,11 +167,20 @@ fn offer(entry: &LogEntry, terms: Offer) -> Framing {
     let mut lines = String::new();
     lines.extend(terms.branch.map(|branch| format!("branch: {branch}\n")));
     lines.extend(terms.commit.map(|commit| format!("commit: {commit}\n")));
-    lines.extend(terms.leases.iter().map(|resource| format!("lease: {resource}\n")));
+    lines.extend(
+        terms
+            .leases
+            .iter()
+            .map(|resource| format!("lease: {resource}\n")),
+    );
     let mut afterword = String::new();
     let AsTask { continues, .. } = entry.sent.data_as().unwrap_or_default();
     afterword.extend(continues.map(|it| format!("; it continues task {}", it.task)));
-    afterword.extend(Files::of(&entry.sent).changes.map(|_| "; its changes come with it"));
+    afterword.extend(
+        Files::of(&entry.sent)
+            .changes
+            .map(|_| "; its changes come with it"),
+    );
     let Data { left_behind } = entry.sent.data_as().unwrap_or_default();
     afterword.extend(left_behind.map(|it| format!("; {it} stay on its sender's machine")));
     let id = entry.id;

@@ -9,9 +9,10 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use hive_protocol::{
-    blob::{Attachment, Blob, BlobHash},
+    blob::{Attachment, Blob, BlobHash, Files},
     capability, limits,
     problem::Code,
+    raw::LogEntry,
 };
 use uuid::Uuid;
 
@@ -31,10 +32,16 @@ const POLL_INTERVAL: Duration = Duration::from_millis(250);
 const NAME_BYTES: usize = 200;
 
 /// The path of this machine's copy. It waits for an upload that is under way.
-pub async fn fetch(workstation: &Workstation, vault: &VaultId, entry: Uuid, blob: &Blob) -> Result<PathBuf> {
+pub async fn fetch(
+    workstation: &Workstation,
+    vault: &VaultId,
+    entry: Uuid,
+    blob: &Blob,
+) -> Result<PathBuf> {
     let mut last_change = (String::new(), Instant::now());
     loop {
-        let error = match download(workstation, vault, BlobOwner::Entry(entry), &blob.sha256).await {
+        let error = match download(workstation, vault, BlobOwner::Entry(entry), &blob.sha256).await
+        {
             Err(error) => error,
             path => return path,
         };
@@ -74,17 +81,23 @@ pub async fn download(
     let routes = workstation.routes(vault)?;
     let can_resume = routes.has(capability::BLOBS).await?;
     let partial = whole.with_extension("partial");
-    let mut file = files::private().write(true).truncate(!can_resume).open(&partial)?;
+    let mut file = files::private()
+        .write(true)
+        .truncate(!can_resume)
+        .open(&partial)?;
     let mut length = io::Seek::seek(&mut file, io::SeekFrom::End(0))?;
     loop {
         let offset = length;
         let keep = |piece: &[u8]| {
             length += piece.len() as u64;
             if length > limits::BLOB_BYTES {
-                return Err(Failure::Local("The relay sent more than a file may hold.".into()));
+                return Err(Failure::Local(
+                    "The relay sent more than a file may hold.".into(),
+                ));
             }
-            file.write_all(piece)
-                .map_err(|error| Failure::Local(format!("Cannot write {}: {error}.", partial.display())))
+            file.write_all(piece).map_err(|error| {
+                Failure::Local(format!("Cannot write {}: {error}.", partial.display()))
+            })
         };
         match routes.download_blob(owner, hash, offset, keep).await {
             Err(failure) if failure.is_outage() && can_resume && length > offset => {}
@@ -94,7 +107,9 @@ pub async fn download(
     drop(file);
     if blobs::measure(&partial)?.sha256 != *hash {
         fs::remove_file(partial)?;
-        bail!("what came from the relay is not what was sent; try again, and then tell its operator");
+        bail!(
+            "what came from the relay is not what was sent; try again, and then tell its operator"
+        );
     }
     files::rename_over(&partial, &whole)?;
     Ok(whole)
@@ -104,23 +119,34 @@ pub async fn download(
 pub async fn save_all(
     workstation: &Workstation,
     vault: &VaultId,
-    entry: Uuid,
-    attachments: &[Attachment],
+    entry: &LogEntry,
     folder: &Path,
 ) -> Result<Vec<PathBuf>> {
-    ensure!(!attachments.is_empty(), "entry {entry} has no files to save");
+    let (attachments, entry) = (Files::of(&entry.sent).attachments, entry.id);
+    ensure!(
+        !attachments.is_empty(),
+        "entry {entry} has no files to save"
+    );
     ensure!(
         attachments.len() <= limits::ATTACHMENTS_PER_ENTRY,
         "entry {entry} names more files than the {} that one may carry; ask its sender for an archive",
         limits::ATTACHMENTS_PER_ENTRY
     );
     let mut saved = Vec::new();
-    for attachment in attachments {
+    for attachment in &attachments {
         let copy = fetch(workstation, vault, entry, &attachment.blob).await?;
         let path = save(&copy, attachment, folder);
         saved.push(path.with_context(|| format!("cannot save a file in {}", folder.display()))?);
     }
     Ok(saved)
+}
+
+pub fn saved_lines(saved: &[PathBuf]) -> String {
+    let lines: Vec<_> = saved
+        .iter()
+        .map(|path| path.display().to_string())
+        .collect();
+    lines.join("\n")
 }
 
 /// A name that is taken gets a number, unless what has it is the same file.
@@ -158,7 +184,10 @@ pub fn safe_name(sent: &str) -> String {
         truncate: false,
         replacement: "_",
     };
-    match sanitize_filename::sanitize_with_options(&visible[..visible.floor_char_boundary(NAME_BYTES)], options) {
+    match sanitize_filename::sanitize_with_options(
+        &visible[..visible.floor_char_boundary(NAME_BYTES)],
+        options,
+    ) {
         name if name.is_empty() => "attachment".into(),
         name => name,
     }

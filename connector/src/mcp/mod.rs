@@ -25,10 +25,7 @@ use rmcp::{
 };
 use tokio::sync::OnceCell;
 
-use self::{
-    agents::Agents,
-    tools::{Tool, Who},
-};
+use self::{agents::Agents, tools::Who};
 use crate::{
     coordination::notes,
     setup::installed::{self, Part},
@@ -171,11 +168,7 @@ impl Server {
         self.has_asked_for_roots
             .get_or_init(|| self.ask_for_roots(&context.peer))
             .await;
-        let declared = if tool == Who::NAME {
-            tools::parse(arguments.clone())?
-        } else {
-            Who::default()
-        };
+        let declared = tools::declared_in(tool, &arguments)?;
         let folder = self.agents.folder();
         let session = self.agents.begin_session(caller, declared, &folder)?;
         let folder = session

@@ -33,7 +33,10 @@ pub fn keep_all(home: &Home, paths: &[PathBuf]) -> Result<Files> {
 
 /// The copy is what is screened, since a log may be growing.
 fn keep(home: &Home, path: &Path) -> Result<Attachment> {
-    ensure!(!path.is_dir(), "it is a folder; make an archive of it, for example with tar");
+    ensure!(
+        !path.is_dir(),
+        "it is a folder; make an archive of it, for example with tar"
+    );
     let file = File::open(path)?;
     let mut draft = blobs::draft(home)?;
     let is_too_large = file.metadata()?.len() > limits::BLOB_BYTES
@@ -48,7 +51,11 @@ fn keep(home: &Home, path: &Path) -> Result<Attachment> {
         bail!("it holds what looks like {credential}; take that out and send it again");
     }
     Ok(Attachment {
-        name: path.file_name().unwrap_or_default().to_string_lossy().into(),
+        name: path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into(),
         blob: blobs::keep(home, draft)?,
     })
 }

@@ -54,9 +54,9 @@ pub async fn free_those_of_finished(workstation: &Workstation, vault: &VaultId) 
             held.into_iter().filter(|lease| !offered.contains(lease)),
         )
         .await?;
-        workstation
-            .store
-            .write_lazily(|db| workers::record_leases_freed(db, worker, is_handing_off || !offered.is_empty()))?;
+        workstation.store.write_lazily(|db| {
+            workers::record_leases_freed(db, worker, is_handing_off || !offered.is_empty())
+        })?;
     }
     Ok(())
 }

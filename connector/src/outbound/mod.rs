@@ -4,6 +4,7 @@
 pub mod absence;
 pub mod access;
 pub mod attachments;
+pub mod channels;
 pub mod leases;
 pub mod notice;
 pub mod post;

@@ -82,11 +82,10 @@ pub fn advice_on_bare_name(db: &Db, vault: &VaultId, name: &WorkerId) -> Result<
 
 /// `None` if a live worker other than the sender answers to the entry's address.
 pub fn warning_from_roster(roster: &Roster, here: &MachineName, row: &OutboxRow) -> Option<String> {
-    let to = row
-        .entry
-        .to
-        .as_ref()
-        .filter(|to| to.is_directed() && !to.is_local() && !to.is_admin() && !to.is_for_people())?;
+    let to =
+        row.entry.to.as_ref().filter(|to| {
+            to.is_directed() && !to.is_local() && !to.is_admin() && !to.is_for_people()
+        })?;
     let sender = author(here, &row.entry.worker);
     let live = roster.workers.iter().filter(|worker| worker.live);
     let mut others: Vec<_> = live

@@ -41,10 +41,12 @@ pub fn after_answer(row: OutboxRow, result: AppendResult, now: Millis) -> Outbox
             ..row
         };
     }
-    let is_early = result
-        .error
-        .as_ref()
-        .is_some_and(|it| matches!(it.code, Code::OutOfTurn | Code::UnknownMachine | Code::LeaseHeld));
+    let is_early = result.error.as_ref().is_some_and(|it| {
+        matches!(
+            it.code,
+            Code::OutOfTurn | Code::UnknownMachine | Code::LeaseHeld
+        )
+    });
     let reason = result
         .error
         .map_or("The relay refused it.".into(), |error| error.to_string());

@@ -14,7 +14,11 @@ use hive_protocol::{
     task::{HealingReport, Task, TaskQuery, TaskState, TaskStep},
 };
 
-use super::{heal_after_restore, post::{self, Origin}, push_until};
+use super::{
+    heal_after_restore,
+    post::{self, Origin},
+    push_until,
+};
 use crate::{
     home::vault_id::VaultId,
     relay::LONG_TIMEOUT,
@@ -30,7 +34,11 @@ const PROGRESS_SPACING: Duration = Duration::from_secs(10);
 
 /// Returns the tasks of a finished worker to the queue. Returns whether one may yet come back to it,
 /// because it is offered in a handoff.
-pub async fn reclaim_from(workstation: &Workstation, worker: &Worker, author: Author) -> Result<bool> {
+pub async fn reclaim_from(
+    workstation: &Workstation,
+    worker: &Worker,
+    author: Author,
+) -> Result<bool> {
     let routes = workstation.routes(&worker.vault)?;
     if !routes.has(&capability::for_kind(Kind::TASK)).await? {
         return Ok(false);
@@ -55,7 +63,9 @@ fn reclaim(workstation: &Workstation, worker: &Worker, task: &Task) -> Result<()
     let key = Key::nearest(&format!("ended:{}:{}", task.id, task.attempt));
     let entry = NewEntry {
         kind: Kind::known(Kind::TASK),
-        data: Some(serde_json::to_value(TaskStep::Reclaim(task.current_attempt()))?),
+        data: Some(serde_json::to_value(TaskStep::Reclaim(
+            task.current_attempt(),
+        ))?),
         reply_to: Some(task.id),
         ..NewEntry::message(key, worker.id.clone(), "Reclaimed: its worker has ended.")
     };
@@ -82,7 +92,13 @@ pub async fn supply_lost_steps(workstation: &Workstation, vault: &VaultId) -> Re
         page => drop(page?),
     }
     let is_supplied = |db: &Db| Ok(!outbox::has_waiting_task_steps(db, vault)?);
-    push_until(workstation, std::slice::from_ref(vault), LONG_TIMEOUT, is_supplied).await?;
+    push_until(
+        workstation,
+        std::slice::from_ref(vault),
+        LONG_TIMEOUT,
+        is_supplied,
+    )
+    .await?;
     HealingReporter::default().report(workstation, vault).await
 }
 
@@ -100,10 +116,16 @@ impl HealingReporter {
             if self.healed_epoch == Some(progress.epoch) {
                 return Ok(None);
             }
-            Ok(Some((progress, !outbox::has_waiting_task_steps(db, vault)?)))
+            Ok(Some((
+                progress,
+                !outbox::has_waiting_task_steps(db, vault)?,
+            )))
         })?;
-        let is_recent = self.last_progress.is_some_and(|at| at.elapsed() < PROGRESS_SPACING);
-        let Some((progress, is_done)) = unreported.filter(|(_, is_done)| *is_done || !is_recent) else {
+        let is_recent = self
+            .last_progress
+            .is_some_and(|at| at.elapsed() < PROGRESS_SPACING);
+        let Some((progress, is_done)) = unreported.filter(|(_, is_done)| *is_done || !is_recent)
+        else {
             return Ok(());
         };
         let report = HealingReport {

@@ -71,13 +71,18 @@ pub async fn send(
             }
             // A proxy is stricter than the relay.
             Err(failure)
-                if failure.code() == Some(Code::TooLarge) && takes_parts && length > MIN_BATCH_BYTES =>
+                if failure.code() == Some(Code::TooLarge)
+                    && takes_parts
+                    && length > MIN_BATCH_BYTES =>
             {
                 max_length = length / 2;
             }
             Err(failure) => return Err(failure.into()),
         }
-        length = routes.bytes_at_a_time().min(max_length).max(MIN_BATCH_BYTES);
+        length = routes
+            .bytes_at_a_time()
+            .min(max_length)
+            .max(MIN_BATCH_BYTES);
     }
 }
 
@@ -86,7 +91,9 @@ pub async fn send_due(workstation: &Workstation, vault: &VaultId) -> Result<Push
     let store = &workstation.store;
     let mut pushed = Pushed::Nothing;
     for upload in store.read(|db| uploads::due(db, vault))? {
-        let owner = upload.run.map_or(BlobOwner::Entry(upload.entry), BlobOwner::Run);
+        let owner = upload
+            .run
+            .map_or(BlobOwner::Entry(upload.entry), BlobOwner::Run);
         let Err(error) = send(workstation, vault, owner, &upload.hash).await else {
             store.write_lazily(|db| uploads::record_sent(db, &upload))?;
             pushed = Pushed::Some;
@@ -95,9 +102,9 @@ pub async fn send_due(workstation: &Workstation, vault: &VaultId) -> Result<Push
         match error.downcast_ref().and_then(Failure::code) {
             // After a restore, its entry or its run is not back yet.
             Some(Code::NotFound) => pushed = Pushed::Deferred,
-            Some(Code::LimitReached | Code::TooLarge | Code::InvalidRequest | Code::IllegalStep) => {
-                give_up(workstation, &upload, &error)?
-            }
+            Some(
+                Code::LimitReached | Code::TooLarge | Code::InvalidRequest | Code::IllegalStep,
+            ) => give_up(workstation, &upload, &error)?,
             _ if error.is::<Unsendable>() => give_up(workstation, &upload, &error)?,
             _ => return Err(error),
         }

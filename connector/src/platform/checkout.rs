@@ -11,6 +11,16 @@ use super::files::RealPath;
 /// Names the branch that a run's worktree was made for, in git's own folder for that worktree.
 pub const RUN_MARKER: &str = "hive-branch";
 
+/// While git keeps one of these, the files on disk are partly another branch's.
+const OPERATIONS: [(&str, &str); 6] = [
+    ("rebase-merge", "a rebase"),
+    ("rebase-apply", "a rebase"),
+    ("MERGE_HEAD", "a merge"),
+    ("CHERRY_PICK_HEAD", "a cherry-pick"),
+    ("REVERT_HEAD", "a revert"),
+    ("BISECT_LOG", "a bisection"),
+];
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Checkout {
     /// The top of this worktree, or the folder itself outside a repository. Free of symlinks.
@@ -56,6 +66,14 @@ impl Checkout {
     /// Where git keeps `name` for this worktree, if it is there.
     pub fn git_file(&self, name: &str) -> Option<PathBuf> {
         Some(self.worktree_git_dir.as_ref()?.join(name)).filter(|file| file.exists())
+    }
+
+    /// Such as "a rebase".
+    pub fn operation_in_progress(&self) -> Option<&'static str> {
+        let found = OPERATIONS
+            .iter()
+            .find(|(name, _)| self.git_file(name).is_some());
+        found.map(|(_, operation)| *operation)
     }
 
     /// The other worktrees of the repository at `git_dir`.

@@ -4,6 +4,7 @@
 pub mod advice;
 pub mod checkout;
 pub mod clock;
+pub mod desktop;
 pub mod environment;
 pub mod files;
 pub mod git;

@@ -4,7 +4,7 @@ use std::{io, process::Stdio, time::Duration};
 
 use process_wrap::tokio::{ChildWrapper, CommandWrap};
 use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     process::Command,
 };
 
@@ -63,7 +63,19 @@ impl Drop for Group {
     }
 }
 
-pub async fn run(mut command: Command, input: &[u8], limits: Limits) -> io::Result<Finished> {
+pub async fn run(command: Command, input: &[u8], limits: Limits) -> io::Result<Finished> {
+    let mut stdout = Vec::new();
+    let finished = stream(command, input, &mut stdout, limits).await?;
+    Ok(Finished { stdout, ..finished })
+}
+
+/// For input or output that is too large to hold. The result's `stdout` is empty.
+pub async fn stream(
+    mut command: Command,
+    mut input: impl AsyncRead + Unpin,
+    output: impl AsyncWrite + Unpin,
+    limits: Limits,
+) -> io::Result<Finished> {
     command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -77,11 +89,10 @@ pub async fn run(mut command: Command, input: &[u8], limits: Limits) -> io::Resu
     ) else {
         return Err(io::Error::other("the program has no pipes"));
     };
-    let mut stdout = Vec::new();
     let mut stderr = Vec::new();
     let feed = async move {
         // A program may finish without reading its input.
-        stdin.write_all(input).await.ok();
+        tokio::io::copy(&mut input, &mut stdin).await.ok();
         Ok(())
     };
     let exit = async move {
@@ -94,7 +105,7 @@ pub async fn run(mut command: Command, input: &[u8], limits: Limits) -> io::Resu
         tokio::try_join!(
             exit,
             feed,
-            drain(out, &mut stdout, limits),
+            drain(out, output, limits),
             drain(err, &mut stderr, limits)
         )
     };
@@ -106,14 +117,19 @@ pub async fn run(mut command: Command, input: &[u8], limits: Limits) -> io::Resu
     };
     Ok(Finished {
         ending,
-        stdout,
+        stdout: Vec::new(),
         stderr,
     })
 }
 
-async fn drain(pipe: impl AsyncRead + Unpin, into: &mut Vec<u8>, limits: Limits) -> io::Result<()> {
+async fn drain(
+    pipe: impl AsyncRead + Unpin,
+    mut into: impl AsyncWrite + Unpin,
+    limits: Limits,
+) -> io::Result<()> {
     let mut pipe = pipe.take(limits.output_bytes + 1);
-    while pipe.read_buf(into).await? > 0 {}
+    tokio::io::copy(&mut pipe, &mut into).await?;
+    into.flush().await?;
     if pipe.limit() == 0 {
         Err(io::ErrorKind::QuotaExceeded.into())
     } else {

@@ -31,16 +31,6 @@ use crate::{
     workstation::Workstation,
 };
 
-/// While git keeps one of these, the files on disk are partly another branch's.
-const OPERATIONS: [(&str, &str); 6] = [
-    ("rebase-merge", "a rebase"),
-    ("rebase-apply", "a rebase"),
-    ("MERGE_HEAD", "a merge"),
-    ("CHERRY_PICK_HEAD", "a cherry-pick"),
-    ("REVERT_HEAD", "a revert"),
-    ("BISECT_LOG", "a bisection"),
-];
-
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Capture {
     pub key: RepositoryKey,
@@ -190,11 +180,8 @@ fn unread_among<'a>(trunk: &[FileChange], own: &'a [FileChange]) -> Vec<&'a str>
 }
 
 fn require_no_operation(checkout: &Checkout) -> Result<()> {
-    match OPERATIONS
-        .iter()
-        .find(|(name, _)| checkout.git_file(name).is_some())
-    {
-        Some((_, operation)) => bail!(NotReady(format!("{operation} is in progress"))),
+    match checkout.operation_in_progress() {
+        Some(operation) => bail!(NotReady(format!("{operation} is in progress"))),
         None => Ok(()),
     }
 }

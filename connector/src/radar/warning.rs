@@ -1,16 +1,26 @@
-//! Tells a worktree's agents of its conflicts, each once.
+//! Tells a worktree's agents, and the machine's webhooks, of its conflicts, each once.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::{review::Overlap, text, worktrees::Own};
+use super::{
+    review::{Overlap, name_of},
+    text,
+    worktrees::Own,
+};
 use crate::{
+    home::{vault_id::VaultId, webhook::Event},
     outbound::notice,
-    store::{Db, Store, edits, workers::Worker},
+    store::{
+        Db, Store, edits,
+        notifications::{self, Notification},
+        workers::Worker,
+    },
 };
 
-pub fn send(store: &Store, own: &Own, conflicts: &[Overlap]) -> Result<()> {
+pub fn send(store: &Store, vault: &VaultId, own: &Own, conflicts: &[Overlap]) -> Result<()> {
+    notify_people(store, vault, own, conflicts)?;
     if store.read(|db| untold(db, own, conflicts))?.is_empty() {
         return Ok(());
     }
@@ -29,6 +39,22 @@ pub fn send(store: &Store, own: &Own, conflicts: &[Overlap]) -> Result<()> {
         }
         Ok(())
     })
+}
+
+fn notify_people(store: &Store, vault: &VaultId, own: &Own, conflicts: &[Overlap]) -> Result<()> {
+    for conflict in conflicts {
+        let subject = format!("{} {}", own.row.id, identity(conflict));
+        if !store.read(|db| notifications::was_raised(db, vault, &subject))? {
+            let title = format!(
+                "A conflict with {} is predicted",
+                name_of(conflict.with.as_ref())
+            );
+            let text = format!("Both are changing the same lines of {}.", conflict.path);
+            let notification = Notification::new(Event::Conflict, title, &text);
+            store.write_lazily(|db| notifications::raise(db, vault, &subject, &notification))?;
+        }
+    }
+    Ok(())
 }
 
 type ByWorker<'a> = BTreeMap<i64, (&'a Worker, Vec<&'a Overlap>)>;

@@ -18,7 +18,7 @@ use crate::{
     platform::{checkout::Checkout, clock::Millis},
     store::{
         Db, edits, shared_worktrees,
-        workers::{self, Via, Worker},
+        workers::{self, Worker},
         worktrees::{self, WorktreeRow},
     },
     workstation::Workstation,

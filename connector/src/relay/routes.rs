@@ -17,7 +17,7 @@ use hive_protocol::{
     presence::{DetailedReport, DetailedRoster, PresenceReceipt, Roster},
     raw::{LogEntry, RawEntry, RawPage},
     receipt::{ReadReport, Receipts},
-    run::{Journal, Run, Runs},
+    run::{Journal, Runs},
     task::{HealingReport, NextRequest, NextTask, Task, TaskQuery, Tasks},
     worktree::{WorktreePage, WorktreeQuery, WorktreeReceipt},
 };
@@ -276,10 +276,6 @@ impl VaultRoutes<'_> {
         self.get("runs", &()).await
     }
 
-    pub async fn run(self, id: Uuid) -> Result<Run> {
-        self.get(&format!("runs/{id}"), &()).await
-    }
-
     pub async fn run_journal(self, id: Uuid) -> Result<Journal> {
         self.get(&format!("runs/{id}/journal"), &()).await
     }
@@ -369,7 +365,11 @@ impl VaultRoutes<'_> {
         self.call(method, route, |request| request.json(body)).await
     }
 
-    async fn begin_download(self, route: &str, query: &impl Serialize) -> Result<(Transport, Response)> {
+    async fn begin_download(
+        self,
+        route: &str,
+        query: &impl Serialize,
+    ) -> Result<(Transport, Response)> {
         let transport = self.client.transport.within(self.timeout);
         let response = self
             .client

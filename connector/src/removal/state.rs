@@ -9,10 +9,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::Removal;
 use crate::{
-    home::{Home, RELAYS_FOLDER, blobs},
+    home::{Home, RELAYS_FOLDER, WORKTREES_FOLDER, blobs},
     inbound::files::RECEIVED_FOLDER,
     platform::{files, git::Git, program},
-    runs::WORKTREES_FOLDER,
     setup::record,
     store,
 };

@@ -12,7 +12,12 @@ use crate::{
     workstation::Workstation,
 };
 
-pub async fn upload(workstation: &Workstation, vault: &VaultId, run: Uuid, bundle: &[u8]) -> Result<()> {
+pub async fn upload(
+    workstation: &Workstation,
+    vault: &VaultId,
+    run: Uuid,
+    bundle: &[u8],
+) -> Result<()> {
     let hash = blobs::keep_copy(&workstation.home, bundle)?.sha256;
     uploads::send(workstation, vault, BlobOwner::Run(run), &hash).await
 }

@@ -1,6 +1,6 @@
 //! What a candidate changes: its size, its text, and what it does to protected paths.
 
-use std::{collections::HashMap, ffi::OsStr, path::Path};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use hive_protocol::{
@@ -8,26 +8,7 @@ use hive_protocol::{
     terminal::one_line,
 };
 
-use crate::platform::git::{Git, fields, split};
-
-/// Each file's size, by path.
-pub async fn sizes(git: &Git, commit: &CommitId) -> Result<HashMap<Vec<u8>, u64>> {
-    let listing = git
-        .bytes(&["ls-tree", "-r", "-l", "-z", commit.as_str()], &[])
-        .await?;
-    let file = |field| {
-        let (details, path) = split(field, b'\t')?;
-        Some((
-            path.to_vec(),
-            number(details.rsplit(|byte| *byte == b' ').next()?)?,
-        ))
-    };
-    Ok(fields(&listing).filter_map(file).collect())
-}
-
-fn number(digits: &[u8]) -> Option<u64> {
-    str::from_utf8(digits).ok()?.parse().ok()
-}
+use crate::platform::git::{Git, fields, number, split};
 
 /// Renames are not looked for and the algorithm is named, so that every verifier gets the same
 /// figures.
@@ -43,8 +24,8 @@ pub async fn measure(git: &Git, base: &CommitId, commit: &CommitId) -> Result<Di
         commit.as_str(),
     ];
     let listing = git.bytes(&arguments, &[]).await?;
-    let before = sizes(git, base).await?;
-    let after = sizes(git, commit).await?;
+    let before = git.sizes(base).await?;
+    let after = git.sizes(commit).await?;
     let add = |total: &mut u32, more: u64| {
         *total = total.saturating_add(more.try_into().unwrap_or(u32::MAX))
     };
@@ -92,43 +73,6 @@ pub async fn describe(git: &Git, base: &CommitId, commit: &CommitId) -> Result<S
     Ok(format!("{messages}\n\n{patch}"))
 }
 
-/// Everything that a bundle would publish, as (where, text). That includes what a later commit
-/// removes again, but not the lines of a file that is only renamed.
-pub async fn additions(
-    git: &Git,
-    base: &CommitId,
-    commit: &CommitId,
-) -> Result<Vec<(String, String)>> {
-    let range = format!("{base}..{commit}");
-    let mut found = vec![(
-        "a commit message".to_owned(),
-        git.text(&["log", "--format=raw", &range]).await?,
-    )];
-    let patches = git
-        .text(&[
-            "log",
-            "--patch",
-            "-m",
-            "--text",
-            "--find-renames",
-            "--unified=0",
-            "--format=",
-            &range,
-        ])
-        .await?;
-    for line in patches.lines() {
-        if let Some(paths) = line.strip_prefix("diff --git ") {
-            found.push((
-                one_line(paths.rsplit_once(" b/").map_or(paths, |(_, path)| path)),
-                format!("{paths}\n"),
-            ));
-        } else if let (Some(added), Some((_, text))) = (line.strip_prefix('+'), found.last_mut()) {
-            text.extend([added, "\n"]);
-        }
-    }
-    Ok(found)
-}
-
 /// Writes the files of `commit` into `folder`, but with the `protected` paths as `trusted` has
 /// them.
 ///
@@ -169,19 +113,11 @@ pub async fn check_out(
             edited.push(one_line(&String::from_utf8_lossy(path)));
         }
     }
-    let in_folder = async |arguments: &[&str], input: &[u8]| {
-        let work_tree = [OsStr::new("--work-tree"), folder.as_os_str()];
-        git.bytes(
-            &work_tree
-                .into_iter()
-                .chain(arguments.iter().map(OsStr::new))
-                .collect::<Vec<_>>(),
-            input,
-        )
-        .await
-    };
-    in_folder(&["update-index", "-z", "--index-info"], &originals).await?;
-    in_folder(&["checkout-index", "--all"], &[]).await?;
+    let in_folder = git.with_work_tree(folder);
+    in_folder
+        .bytes(&["update-index", "-z", "--index-info"], &originals)
+        .await?;
+    in_folder.text(&["checkout-index", "--all"]).await?;
     Ok(edited)
 }
 

@@ -7,7 +7,7 @@ use hive_protocol::run::{BundleHash, RunStep};
 use serde::Serialize;
 
 use super::{
-    bundles, changes,
+    bundles,
     holder::CandidateLock,
     obstacle,
     participant::{Participant, checkout},
@@ -15,6 +15,7 @@ use super::{
     short_id, worktree,
 };
 use crate::{
+    home::WORKTREES_FOLDER,
     outbound::screening,
     platform::git::{Git, Version},
     worker::session::Session,
@@ -43,9 +44,7 @@ impl Participant<'_> {
 
     fn default_worktree(&self) -> Result<PathBuf> {
         let home = &self.session.workstation.home;
-        Ok(home
-            .subfolder(super::WORKTREES_FOLDER)?
-            .join(self.work_name()?))
+        Ok(home.subfolder(WORKTREES_FOLDER)?.join(self.work_name()?))
     }
 
     /// A successor may have started in another clone than the one that the worktree belongs to.
@@ -139,13 +138,9 @@ impl Participant<'_> {
             .unpack(&bundle, &commit)
             .await
             .map_err(|fault| fault.context("verifiers would refuse this bundle"))?;
-        for (place, text) in changes::additions(&scratch_repo.git, base, &commit).await? {
-            if let Some(credential) = screening::credential_in(text.as_bytes()) {
-                bail!(
-                    "not sent: {place} holds what looks like {credential}; take it out of every \
-                     commit since the base"
-                );
-            }
+        let range = format!("{base}..{commit}");
+        if let Some(found) = screening::credential_in_commits(&scratch_repo.git, &[&range]).await? {
+            bail!("not sent: {found}; take it out of every commit since the base");
         }
         bundles::upload(
             &self.session.workstation,

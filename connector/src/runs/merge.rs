@@ -10,9 +10,9 @@ use hive_protocol::{
     terminal::one_line,
 };
 
-use super::{fetch, scratch_repo::ScratchRepo, short_id};
+use super::{base, scratch_repo::ScratchRepo, short_id};
 use crate::platform::{
-    git::{Git, fields},
+    git::{Git, fetch, fields},
     runner::Ending,
 };
 
@@ -36,8 +36,8 @@ impl<'a> Merge<'a> {
         target: &CommitId,
     ) -> Result<Self> {
         let scratch = &scratch_repo.git;
-        fetch::history(checkout, &run.terms.base, target).await?;
-        scratch_repo.borrow_history(checkout).await?;
+        base::fetch_history(checkout, &run.terms.base, target).await?;
+        scratch_repo.git.borrow_history(checkout).await?;
         ensure!(
             scratch.descends(target, &run.terms.base).await?,
             "the target does not contain the run's base, {}; pull, or name another with --onto",

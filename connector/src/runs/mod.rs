@@ -2,10 +2,10 @@
 //! applied.
 
 mod apply;
+mod base;
 mod bundles;
 mod changes;
 mod definitions;
-mod fetch;
 mod holder;
 mod implement;
 mod judge;
@@ -35,6 +35,3 @@ const VERIFIER: &str = "verifier";
 fn short_id(run: uuid::Uuid) -> String {
     run.to_string()[..8].into()
 }
-
-/// In the home. It holds the worktrees that were given no other place.
-pub const WORKTREES_FOLDER: &str = "runs/worktrees";

@@ -11,7 +11,7 @@ use hive_protocol::{
 
 use super::{
     VERIFIER,
-    fetch::{self, MissingBase},
+    base::{self, MissingBase},
 };
 use crate::{
     home::vault_id::VaultId,
@@ -31,7 +31,7 @@ pub async fn require_base(
     run: &Run,
     checkout: &Git,
 ) -> Result<()> {
-    let fetched = fetch::base(checkout, &run.terms.base).await;
+    let fetched = base::fetch(checkout, &run.terms.base).await;
     if let Err(obstacle) = &fetched
         && obstacle.is::<MissingBase>()
         && run.phase.is_open()

@@ -4,22 +4,16 @@ use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use hive_protocol::run::{BUNDLE_BYTES, CommitId};
-use tempfile::TempDir;
 
-use super::{changes, fetch};
-use crate::platform::git::Git;
+use crate::platform::git::{Git, Scratch, fetch};
 
 /// How much larger than the base a candidate's files may be.
 const GROWTH_BYTES: u64 = 128 * 1024 * 1024;
-/// Outranks every `.gitattributes`, with which a candidate could hide its diff or re-encode a
-/// protected file.
-const ATTRIBUTES: &str = "* -text -ident -filter -working-tree-encoding !eol !diff !merge\n";
-const ALTERNATES: &str = "objects/info/alternates";
 
 pub struct ScratchRepo {
     pub git: Git,
     pub base: CommitId,
-    _folder: TempDir,
+    _scratch: Scratch,
 }
 
 impl ScratchRepo {
@@ -27,73 +21,21 @@ impl ScratchRepo {
     /// work. The checkout must hold the base with all its files.
     pub async fn at_base(checkout: &Git, base: &CommitId) -> Result<Self> {
         let scratch_repo = Self::borrowing(checkout, base).await?;
-        scratch_repo
-            .git
-            .text(&[
-                "repack",
-                "-a",
-                "-d",
-                "-q",
-                "-n",
-                "--window=0",
-                "--no-write-bitmap-index",
-            ])
-            .await?;
-        fs::remove_file(scratch_repo.git.folder().join(ALTERNATES))?;
+        scratch_repo.git.stop_borrowing().await?;
         Ok(scratch_repo)
     }
 
     async fn borrowing(checkout: &Git, base: &CommitId) -> Result<Self> {
-        let folder = tempfile::Builder::new()
-            .prefix("hive-run-")
-            .tempdir()
-            .context("cannot make a temporary folder")?;
-        let git = Git::disposable(folder.path());
-        let format = format!(
-            "--object-format={}",
-            checkout
-                .text(&["rev-parse", "--show-object-format"])
-                .await?
-        );
-        git.text(&["init", "--quiet", "--bare", "--template=", &format])
+        let scratch = Scratch::borrowing(checkout).await?;
+        let git = scratch.git.clone();
+        fs::write(git.folder().join("shallow"), format!("{base}\n"))?;
+        git.text(&["update-ref", "refs/heads/base", base.as_str()])
             .await?;
-        fs::create_dir_all(folder.path().join("info"))?;
-        fs::write(folder.path().join("info/attributes"), ATTRIBUTES)?;
-        let scratch_repo = Self {
+        Ok(Self {
             git,
             base: base.clone(),
-            _folder: folder,
-        };
-        scratch_repo.borrow_history(checkout).await?;
-        fs::write(
-            scratch_repo.git.folder().join("shallow"),
-            format!("{base}\n"),
-        )?;
-        scratch_repo
-            .git
-            .text(&["update-ref", "refs/heads/base", base.as_str()])
-            .await?;
-        Ok(scratch_repo)
-    }
-
-    /// Lets it read the user's whole history, for a merge.
-    pub async fn borrow_history(&self, checkout: &Git) -> Result<()> {
-        fs::write(
-            self.git.folder().join(ALTERNATES),
-            checkout
-                .path_of("objects")
-                .await?
-                .as_os_str()
-                .as_encoded_bytes(),
-        )?;
-        let theirs = checkout.path_of("shallow").await?;
-        let ours = self.git.folder().join("shallow");
-        if theirs.exists() {
-            fs::copy(theirs, ours)?;
-        } else if ours.exists() {
-            fs::remove_file(ours)?;
-        }
-        Ok(())
+            _scratch: scratch,
+        })
     }
 
     /// A bundle of the commits from `base` to `commit`.
@@ -164,12 +106,7 @@ impl ScratchRepo {
             "its commit does not build on the run's base"
         );
         let total = async |commit: &CommitId| {
-            anyhow::Ok(
-                changes::sizes(&self.git, commit)
-                    .await?
-                    .values()
-                    .sum::<u64>(),
-            )
+            anyhow::Ok(self.git.sizes(commit).await?.values().sum::<u64>())
         };
         ensure!(
             total(commit).await? <= total(&self.base).await? + GROWTH_BYTES,

@@ -8,27 +8,19 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use hive_protocol::{run::CommitId, terminal::escape_controls};
 
-use crate::platform::{
-    checkout::RUN_MARKER,
-    files::{self, RealPath},
-    git::{Git, fields},
-};
+use crate::platform::{checkout::RUN_MARKER, files::RealPath, git::Git};
 
 /// The worktree that has `branch` checked out, else the one that was made for it and has since left
 /// it.
 async fn find(checkout: &Git, branch: &str) -> Result<Option<PathBuf>> {
-    let listing = checkout
-        .bytes(&["worktree", "list", "--porcelain", "-z"], &[])
-        .await?;
-    let wanted = format!("branch refs/heads/{branch}");
-    let mut paths: Vec<PathBuf> = Vec::new();
-    for field in fields(&listing) {
-        paths.extend(field.strip_prefix(b"worktree ").map(files::path_from_bytes));
-        if field == wanted.as_bytes() {
-            return Ok(paths.pop());
-        }
+    let worktrees = checkout.worktrees().await?;
+    if let Some((path, _)) = worktrees
+        .iter()
+        .find(|(_, it)| it.as_deref() == Some(branch))
+    {
+        return Ok(Some(path.clone()));
     }
-    for path in paths {
+    for (path, _) in worktrees {
         if is_made_for(&path, branch).await {
             return Ok(Some(path));
         }

@@ -26,3 +26,14 @@ insert into uploads
 select id, entry ->> '$.data.bundle', vault, entry ->> '$.data.run', true
 from outbox
 where entry ->> 'kind' = 'run' and entry ->> '$.data.step' = 'submit';
+
+-- What people are to be told of. `settings` holds how far each webhook and the desktop have got.
+create table notifications (
+    number integer primary key autoincrement,
+    vault text not null,
+    -- The same thing is raised once.
+    subject text not null,
+    happened_at integer not null,
+    notification text not null,
+    unique (vault, subject)
+);

@@ -7,7 +7,7 @@ use rusqlite::Row;
 use uuid::Uuid;
 
 use super::{
-    Db, Millis, entry, outbox, parsed, questions, required, routing,
+    Db, Millis, entry, notifications, outbox, parsed, questions, required, routing,
     routing::{Envelope, Reader, Target},
 };
 use crate::home::vault_id::VaultId;
@@ -78,6 +78,7 @@ pub fn add(
     )?;
     let position = db.connection.last_insert_rowid();
     questions::track(db, position, entry, is_due)?;
+    notifications::track(db, vault, entry, target, expires_at)?;
     for reader in readers
         .iter()
         .filter(|reader| is_due && reader.accepts(envelope))
@@ -261,7 +262,9 @@ pub fn replies(db: &Db, id: Uuid, position: i64) -> Result<Vec<JournalRow>> {
 }
 
 pub fn last_position(db: &Db) -> Result<i64> {
-    Ok(db.value("select max(position) from entries", [])?.unwrap_or(0))
+    Ok(db
+        .value("select max(position) from entries", [])?
+        .unwrap_or(0))
 }
 
 /// Forgets the unread broadcasts from before a new link's start, so that reaching back can fetch

@@ -13,6 +13,7 @@ pub mod leases;
 pub mod links;
 pub mod memory;
 pub mod notes;
+pub mod notifications;
 pub mod offers;
 pub mod outbox;
 pub mod problems;

@@ -49,14 +49,19 @@ pub fn abandoned(db: &Db, vault: &VaultId) -> Result<Vec<Abandoned>> {
         Ok(Abandoned {
             position: row.get(0)?,
             worker: row.get(1)?,
-            reason: if row.get(2)? { Unanswered::Finished } else { Unanswered::Idle },
+            reason: if row.get(2)? {
+                Unanswered::Finished
+            } else {
+                Unanswered::Idle
+            },
         })
     })
 }
 
 pub fn record_told(db: &Db, abandoned: &Abandoned) -> Result<()> {
     let values = (abandoned.position, abandoned.worker);
-    db.run("insert or ignore into unanswered values (?, ?)", values).map(drop)
+    db.run("insert or ignore into unanswered values (?, ?)", values)
+        .map(drop)
 }
 
 pub(super) fn prune(db: &Db) -> Result<()> {

@@ -3,7 +3,9 @@
 use anyhow::Result;
 use hive_protocol::access::REVOCATIONS_KEPT_DAYS;
 
-use super::{DAY, Db, HOUR, Millis, ON_RELAY, clock, outbox::HEALING_SPAN, questions};
+use super::{
+    DAY, Db, HOUR, Millis, ON_RELAY, clock, notifications, outbox::HEALING_SPAN, questions,
+};
 use crate::home::vault_id::RelayNumber;
 
 /// Entries are remembered for far longer than they can be offered again, so that none comes twice.
@@ -57,8 +59,12 @@ pub fn prune(db: &Db) -> Result<bool> {
         "delete from reader_checks where id not in (select id from outbox)",
         [],
     )?;
-    db.run("delete from uploads where entry not in (select id from outbox)", [])?;
+    db.run(
+        "delete from uploads where entry not in (select id from outbox)",
+        [],
+    )?;
     questions::prune(db)?;
+    notifications::prune(db)?;
     db.run("delete from tool_calls where started_at < ?", [now - HOUR])?;
     db.run("delete from edits where edited_at < ?", [long_ago])?;
     db.run(

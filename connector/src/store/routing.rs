@@ -55,7 +55,7 @@ impl Target {
         }
     }
 
-    fn is_people(&self) -> bool {
+    pub(super) fn is_people(&self) -> bool {
         match self {
             Self::Name(name) => name.as_str().eq_ignore_ascii_case(Role::HUMAN),
             Self::Role(role) => role.is_human(),

@@ -16,7 +16,8 @@ use crate::home::vault_id::VaultId;
 
 /// A file follows its entry to the relay. A bundle goes ahead of its step, which waits for it after
 /// a restore.
-pub(super) const DUE: &str = "uploads u indexed by uploads_due cross join outbox o on o.id = u.entry
+pub(super) const DUE: &str =
+    "uploads u indexed by uploads_due cross join outbox o on o.id = u.entry
     where u.vault = ?1 and is_due and o.state = iif(run is null, 'stored', 'parked')";
 
 pub struct Upload {
@@ -29,14 +30,24 @@ pub(super) fn add(db: &Db, vault: &VaultId, id: Uuid, entry: &RawEntry) -> Resul
     let add = |hash: &BlobHash, run: Option<Uuid>| {
         let run = run.map(|run| run.to_string());
         let values = (id.as_bytes(), hash.as_str(), vault.as_str(), run);
-        db.run("insert or replace into uploads values (?, ?, ?, ?, true)", values).map(drop)
+        db.run(
+            "insert or replace into uploads values (?, ?, ?, ?, true)",
+            values,
+        )
+        .map(drop)
     };
     if entry.kind.as_str() == Kind::RUN
-        && let Ok(StepData { run, step: RunStep::Submit { bundle, .. }, .. }) = entry.data_as()
+        && let Ok(StepData {
+            run,
+            step: RunStep::Submit { bundle, .. },
+            ..
+        }) = entry.data_as()
     {
         return add(&bundle, run);
     }
-    Files::of(entry).blobs().try_for_each(|blob| add(&blob.sha256, None))
+    Files::of(entry)
+        .blobs()
+        .try_for_each(|blob| add(&blob.sha256, None))
 }
 
 /// In the order of their entries.
@@ -52,19 +63,24 @@ pub fn due(db: &Db, vault: &VaultId) -> Result<Vec<Upload>> {
 }
 
 pub fn is_due(db: &Db, entry: Uuid) -> Result<bool> {
-    Ok(db.count("select count(*) from uploads where entry = ? and is_due", [entry.as_bytes()])? > 0)
+    Ok(db.count(
+        "select count(*) from uploads where entry = ? and is_due",
+        [entry.as_bytes()],
+    )? > 0)
 }
 
 pub fn record_sent(db: &Db, upload: &Upload) -> Result<()> {
     db.wake_readers();
     let sql = "update uploads set is_due = false where entry = ? and hash = ?";
-    db.run(sql, (upload.entry.as_bytes(), upload.hash.as_str())).map(drop)
+    db.run(sql, (upload.entry.as_bytes(), upload.hash.as_str()))
+        .map(drop)
 }
 
 pub fn give_up(db: &Db, upload: &Upload) -> Result<()> {
     db.wake_readers();
     let sql = "delete from uploads where entry = ? and hash = ?";
-    db.run(sql, (upload.entry.as_bytes(), upload.hash.as_str())).map(drop)
+    db.run(sql, (upload.entry.as_bytes(), upload.hash.as_str()))
+        .map(drop)
 }
 
 /// A restore that loses only blobs shows in no cursor, so this also runs after any outage. Offering

@@ -275,7 +275,11 @@ impl WorkerUpdate<'_> {
                 .role
                 .clone()
                 .or_else(|| known.role.clone().filter(|_| self.via != Via::Bus)),
-            via: if stays && !known.via.is_command_line() { known.via } else { self.via },
+            via: if stays && !known.via.is_command_line() {
+                known.via
+            } else {
+                self.via
+            },
             root: self
                 .root
                 .filter(|_| !stays || known.via != Via::Bus)
@@ -331,13 +335,16 @@ pub fn record(db: &Db, update: &WorkerUpdate) -> Result<Worker> {
 pub fn record_waiting(db: &Db, worker: &Worker) -> Result<()> {
     let sql = "update workers set seen_at = ?1, waiting_until = ?1 + ?3
         where number = ?2 and waiting_until < ?1 + ?3 / 2";
-    db.run(sql, (db.now(), worker.number, WAITING_SPAN)).map(drop)
+    db.run(sql, (db.now(), worker.number, WAITING_SPAN))
+        .map(drop)
 }
 
 /// `None` for a worker of which that cannot be told: one that has no hooks and is not waiting.
 pub fn state(db: &Db, worker: &Worker) -> Result<Option<WorkerState>> {
     let sql = "select waiting_until > ?, idle_since is not null from workers where number = ?";
-    let found = db.first(sql, (db.now(), worker.number), |row| Ok((row.get(0)?, row.get(1)?)))?;
+    let found = db.first(sql, (db.now(), worker.number), |row| {
+        Ok((row.get(0)?, row.get(1)?))
+    })?;
     Ok(match found.unwrap_or_default() {
         (true, _) => Some(WorkerState::Waiting),
         _ if !worker.hooked => None,
@@ -349,7 +356,8 @@ pub fn state(db: &Db, worker: &Worker) -> Result<Option<WorkerState>> {
 pub fn record_turn(db: &Db, worker: &Worker, has_ended: bool) -> Result<()> {
     db.wake_connector();
     let sql = "update workers set idle_since = ?, waiting_until = 0 where number = ?";
-    db.run(sql, (has_ended.then(|| db.now()), worker.number)).map(drop)
+    db.run(sql, (has_ended.then(|| db.now()), worker.number))
+        .map(drop)
 }
 
 pub fn save(db: &Db, worker: &Worker) -> Result<()> {

@@ -242,7 +242,9 @@ fn is_subagents_call(db: &Db, caller: &Caller, id: &WorkerId) -> Result<bool> {
 }
 
 pub fn login_name() -> WorkerId {
-    let login = variable("USER").or_else(|| variable("LOGNAME")).or_else(machine::user_name);
+    let login = variable("USER")
+        .or_else(|| variable("LOGNAME"))
+        .or_else(machine::user_name);
     WorkerId::nearest(&login.unwrap_or_default())
 }
 

@@ -29,7 +29,13 @@ pub fn address_answer(answer: &mut NewEntry, question: &LogEntry, via: Via, me: 
     if Question::of(&question.sent).is_some() {
         answer.to.get_or_insert_with(|| sender_of(question));
     }
-    if via.is_command_line() && question.sent.to.as_ref().is_some_and(Address::is_for_people) {
+    if via.is_command_line()
+        && question
+            .sent
+            .to
+            .as_ref()
+            .is_some_and(Address::is_for_people)
+    {
         answer.role = Some(Role::HUMAN.into());
     }
 }

@@ -1,7 +1,10 @@
 //! One worker acting in one vault. The command line, the MCP server and the hooks all work through
 //! this.
 
-use std::{path::{Path, PathBuf}, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail};
 use hive_protocol::{
@@ -141,7 +144,9 @@ impl Session {
     pub fn message_with(&self, body: String, attachments: &[PathBuf]) -> Result<NewEntry> {
         let files = attachments::keep_all(&self.workstation.home, attachments)?;
         Ok(NewEntry {
-            data: (!files.is_empty()).then(|| serde_json::to_value(files)).transpose()?,
+            data: (!files.is_empty())
+                .then(|| serde_json::to_value(files))
+                .transpose()?,
             ..self.message(body)
         })
     }
@@ -336,7 +341,8 @@ fn check_in(
         return Ok(Some((ended.clone(), found.is_subagent)));
     }
     let is_for_agent = |role: &Role| !found.is_subagent && !role.is_human();
-    let role = new_role(identity, known.as_ref()).filter(|it| !caller.is_agent() || is_for_agent(it));
+    let role =
+        new_role(identity, known.as_ref()).filter(|it| !caller.is_agent() || is_for_agent(it));
     let known_role = known.as_ref().and_then(|it| it.role.as_ref());
     let via = if caller.is_agent() {
         Via::Agent

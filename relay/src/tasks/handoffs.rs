@@ -191,7 +191,9 @@ async fn accept(
             lifecycle::free_leases(transaction, &task).await?;
         }
         // The restored presence did not show that this worker had yet to answer.
-        TaskState::Declined if is_healing && attempt.is_some() && terms.declined_by != [step.author.clone()] => {
+        TaskState::Declined
+            if is_healing && attempt.is_some() && terms.declined_by != [step.author.clone()] =>
+        {
             if let Some(earlier) = terms.continues
                 && let Some(earlier) = store::load(transaction, earlier).await?
                 && earlier.state == TaskState::Taken

@@ -136,7 +136,9 @@ pub async fn end(
         };
         if state == TaskState::Done && earlier.from != task.from {
             let body = format!("Task {} is done, as handoff {}.", earlier.id, task.id);
-            transaction.announce(&notice(&earlier, &earlier.from, "done", body)).await?;
+            transaction
+                .announce(&notice(&earlier, &earlier.from, "done", body))
+                .await?;
         }
         task = match state {
             TaskState::Done => Task {

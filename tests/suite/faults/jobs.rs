@@ -9,7 +9,7 @@ fn a_run_or_handoff_that_cannot_be_read_holds_up_no_other_deadline() {
     let laptop = relay.machine("laptop");
     relay.machine("desk");
     relay.sql(
-        "insert into handoffs select id, gen_random_uuid(), now(), now(), '{}' from vaults;
+        "insert into tasks select id, gen_random_uuid(), now(), now(), '{}' from vaults;
          insert into runs select id, gen_random_uuid(), now(), now(), now(), '{}' from vaults;
          insert into run_steps select vault_id, id, 1, '{}' from runs",
     );

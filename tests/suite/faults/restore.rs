@@ -279,7 +279,7 @@ fn a_handoff_that_was_accepted_stays_so_when_the_restore_comes_after_its_deadlin
     let desk = Workstation::joined(&relay, "desk");
     let offer = laptop.json(&["handoff", "offer", "--to", "@desk", "take it"])["id"].take();
     relay.stop();
-    relay.sql("update handoffs set open_until = now() - interval '1 hour'");
+    relay.sql("update tasks set open_until = now() - interval '1 hour'");
     let backup = relay.backup();
     relay.resume();
     desk.hive(&["handoff", "accept", offer.as_str().unwrap()])

@@ -170,7 +170,7 @@ fn unfinished_secret_or_oversized_work_stays_on_the_machine() {
     rand::fill(&mut noise[..]);
     let kept = commit(&worktree, &[("noise", &noise)]);
     refused("take large files out");
-    assert_eq!(relay.sql("select count(*)::text from run_bundles"), ["0"]);
+    assert_eq!(relay.sql("select count(*)::text from blobs"), ["0"]);
     assert_eq!(show(&laptop, &run)["candidates"][0]["standing"], "working");
 
     fs::remove_dir_all(&worktree).unwrap();

@@ -113,7 +113,7 @@ fn uploads_are_bounded() {
 
     submit(&laptop, &run, "@laptop", "kept");
     (0..12).for_each(|byte| drop(upload(&laptop, &bundle_path(&run, &[byte]), &[byte]).ok()));
-    assert_eq!(relay.sql("select count(*)::text from run_bundles"), ["9"]);
+    assert_eq!(relay.sql("select count(*)::text from blob_owners"), ["9"]);
     assert_eq!(laptop.get(&bundle_path(&run, b"kept")).text, "kept");
 }
 

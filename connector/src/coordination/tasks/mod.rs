@@ -11,7 +11,7 @@ use hive_protocol::{
     capability,
     entry::{NewEntry, Priority},
     limits,
-    names::{Key, Kind},
+    names::{Key, Kind, Role},
     problem::Code,
     task::{NewTask, Task, TaskQuery, TaskState, TaskStep, Tasks},
 };
@@ -24,6 +24,7 @@ use crate::{
     home::vault_id::VaultId,
     outbound::{self, attachments},
     relay::{Failure, VaultRoutes},
+    store::workers::Via,
     worker::session::{NotApplied, Session},
     workstation::Workstation,
 };
@@ -106,10 +107,15 @@ async fn try_ending(session: &Session, id: Uuid, ending: Ending, words: &str) ->
         Ending::Done => (TaskStep::Done(attempt), "Done.", TaskState::Done),
         Ending::Release => (TaskStep::Release(attempt), "Released.", TaskState::Open),
         Ending::Reclaim => (TaskStep::Reclaim(attempt), "Reclaimed.", TaskState::Open),
-        Ending::Cancel => (TaskStep::Cancel { task: id }, "Cancelled.", TaskState::Cancelled),
+        Ending::Cancel => (
+            TaskStep::Cancel { task: id },
+            "Cancelled.",
+            TaskState::Cancelled,
+        ),
     };
     let is_repeat = task.state == state
-        && (ending == Ending::Cancel || (ending == Ending::Done && task.worker.as_ref() == Some(&me)));
+        && (ending == Ending::Cancel
+            || (ending == Ending::Done && task.worker.as_ref() == Some(&me)));
     if is_repeat {
         return Ok(task);
     }
@@ -124,9 +130,18 @@ async fn try_ending(session: &Session, id: Uuid, ending: Ending, words: &str) ->
         false => None,
     };
     let body = if words.is_empty() { usual_words } else { words };
-    let entry = session.record(Kind::TASK, &step, body)?;
+    let mut entry = session.record(Kind::TASK, &step, body)?;
+    if session.worker.via == Via::Person && ending == Ending::Cancel {
+        entry.role = Some(Role::HUMAN.into());
+    }
     let reply_to = Some(task.id);
-    session.submit(NewEntry { to, reply_to, ..entry }).await?;
+    session
+        .submit(NewEntry {
+            to,
+            reply_to,
+            ..entry
+        })
+        .await?;
     let worker = task.worker.clone().filter(|_| state != TaskState::Open);
     Ok(Task {
         state,
@@ -156,14 +171,12 @@ pub async fn list(workstation: &Workstation, vault: &VaultId, limit: u32) -> Res
     }
 }
 
-/// Those that this worker has now.
+/// Those that this worker has taken, or is handing off.
 pub async fn own(session: &Session) -> Result<Vec<Task>> {
     let query = TaskQuery {
         worker: Some(session.author()),
         ..TaskQuery::default()
     };
     let routes = routes(&session.workstation, &session.scope.vault).await?;
-    let mut own = routes.tasks(&query).await?.tasks;
-    own.retain(|task| task.state == TaskState::Taken);
-    Ok(own)
+    Ok(routes.tasks(&query).await?.tasks)
 }

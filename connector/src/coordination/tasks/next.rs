@@ -56,7 +56,9 @@ pub async fn next(session: &Session, wait: Duration) -> Result<Next> {
         };
         let news = news.get_or_insert_with(|| Wakeup::Readers.listen(&session.workstation.home));
         tokio::time::sleep(SPACING.min(left)).await;
-        tokio::time::timeout(left, session.wait_for_news(news)).await.unwrap_or(Ok(()))?;
+        tokio::time::timeout(left, session.wait_for_news(news))
+            .await
+            .unwrap_or(Ok(()))?;
     }
 }
 
@@ -80,8 +82,12 @@ async fn try_next(session: &Session) -> Result<Next> {
             reserved => reserved?,
         };
         let task = match reserved {
-            NextTask { task: Some(task), .. } => task,
-            NextTask { is_paused: true, .. } => return Ok(Next::Paused),
+            NextTask {
+                task: Some(task), ..
+            } => task,
+            NextTask {
+                is_paused: true, ..
+            } => return Ok(Next::Paused),
             NextTask { .. } => return Ok(Next::None),
         };
         refusals += 1;
@@ -103,12 +109,23 @@ async fn take(session: &Session, task: Task) -> Result<Next> {
         })
     };
     let taken = match task.handoff {
-        Some(_) => handoffs::accept(session, task.id, "", None).await.map(|it| it.worktree),
-        None => session.submit(step(TaskStep::Take(attempt), "Taken.")?).await.map(|_| None),
+        Some(_) => handoffs::accept(session, task.id, "", None)
+            .await
+            .map(|it| it.worktree),
+        None => session
+            .submit(step(TaskStep::Take(attempt), "Taken.")?)
+            .await
+            .map(|_| None),
     };
     // A worker that is not told of its task must not have it.
-    if taken.as_ref().is_err_and(|error| matches!(error.downcast_ref(), Some(NotApplied::NoRuling))) {
-        let release = step(TaskStep::Release(attempt), "Released: the relay's answer came too late.")?;
+    if taken
+        .as_ref()
+        .is_err_and(|error| matches!(error.downcast_ref(), Some(NotApplied::NoRuling)))
+    {
+        let release = step(
+            TaskStep::Release(attempt),
+            "Released: the relay's answer came too late.",
+        )?;
         session.post(release, Origin::default())?;
         return Err(anyhow::Error::from(NotApplied::NoRuling)
             .context("you have no task; if the relay gives you one late, it is released at once"));
@@ -117,7 +134,12 @@ async fn take(session: &Session, task: Task) -> Result<Next> {
         state: TaskState::Taken,
         attempt: attempt.attempt,
         worker: Some(session.author()),
-        machine_id: Some(session.workstation.credentials(&session.scope.vault)?.machine_id),
+        machine_id: Some(
+            session
+                .workstation
+                .credentials(&session.scope.vault)?
+                .machine_id,
+        ),
         is_stalled: false,
         ..task
     };

@@ -12,7 +12,11 @@ const TEXT_SHOWN: usize = 60;
 
 /// Where a task stands, in Hive's own words only.
 pub fn state(task: &Task) -> String {
-    let noun = if task.handoff.is_some() { "Handoff" } else { "Task" };
+    let noun = if task.handoff.is_some() {
+        "Handoff"
+    } else {
+        "Task"
+    };
     let detail = match task.state {
         TaskState::Blocked => {
             let count = task.waiting_for.len() as u64;
@@ -44,11 +48,21 @@ pub fn next(next: &Next) -> String {
         }
     };
     let id = task.id;
-    let mut lines: String = task.paths.iter().map(|path| format!("leased to you: {path}\n")).collect();
+    let mut lines: String = task
+        .paths
+        .iter()
+        .map(|path| format!("leased to you: {path}\n"))
+        .collect();
     lines += &fence::file_lines(&task.files);
     let origin = format!("a task from {}, id {id}", task.from);
-    let fenced = fence::around(&(lines + &task.text), &origin, &fence::saving_hint(&task.files, id));
-    let worktree = worktree.iter().map(|path| format!(" Its changes are in {}.", path.display()));
+    let fenced = fence::around(
+        &(lines + &task.text),
+        &origin,
+        &fence::saving_hint(&task.files, id),
+    );
+    let worktree = worktree
+        .iter()
+        .map(|path| format!(" Its changes are in {}.", path.display()));
     format!(
         "{fenced}\nThe task is yours.{} When you have finished: hive task done {id}. To give it \
          back: hive task release {id}.",
@@ -66,13 +80,24 @@ pub fn list(Tasks { tasks, total }: &Tasks) -> String {
         let role = task.role.as_ref().map(|role| format!("@*/{role}"));
         [
             task.id.to_string(),
-            if task.is_stalled { "stalled" } else { task.state.as_str() }.into(),
+            if task.is_stalled {
+                "stalled"
+            } else {
+                task.state.as_str()
+            }
+            .into(),
             format!("{:?}", task.priority).to_lowercase(),
-            worker.or(addressee).or(role).unwrap_or_else(|| "anybody".into()),
+            worker
+                .or(addressee)
+                .or(role)
+                .unwrap_or_else(|| "anybody".into()),
             task.text.chars().take(TEXT_SHOWN).collect(),
         ]
     };
-    let mut text = table(["ID", "STATE", "PRIORITY", "WORKER", "TEXT"], tasks.iter().map(row));
+    let mut text = table(
+        ["ID", "STATE", "PRIORITY", "WORKER", "TEXT"],
+        tasks.iter().map(row),
+    );
     if let more @ 1.. = total.saturating_sub(tasks.len() as u64) {
         text += &format!("\n{more} more: hive task list --limit {total}");
     }

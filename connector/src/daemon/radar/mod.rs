@@ -141,7 +141,7 @@ async fn review(
         if saved.is_new {
             shared.summaries.send_replace(());
         }
-        warning::send(store, own, &review.warnings)?;
+        warning::send(store, vault, own, &review.warnings)?;
         // The other worktrees here have yet to see a new summary.
         is_settled &= !(review.is_unsettled || (saved.is_new && all.own.len() > 1));
     }

@@ -1,28 +1,25 @@
-//! The tools for who is there, leases, handoffs, notes and friction.
+//! The tools for who is there, leases, notes and friction.
 
-use std::{path::Path, time::Duration};
+use std::path::Path;
 
 use anyhow::{Result, bail};
 use hive_protocol::{
-    address::Address,
     friction::FrictionQuery,
-    handoff::Offer,
     names::{Key, NoteName},
     note::NoteType,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{MAX_WAIT_SECONDS, Tool, needed, table};
+use super::{Tool, needed, table, wait};
 use crate::{
     coordination::{
-        handoffs,
         leases::{self, Action},
         notes::{self, Change},
         roster,
     },
     friction::report,
-    history, outbound,
+    outbound,
     relay::SHORT_TIMEOUT,
     worker::session::Session,
 };
@@ -118,7 +115,7 @@ impl Tool for Lease {
                 needed(Some(&named).filter(|it| !it.is_empty()), "resource")?,
             )?,
             ttl_seconds: self.ttl_seconds,
-            wait: Duration::from_secs(self.wait_seconds.min(MAX_WAIT_SECONDS)),
+            wait: wait(self.wait_seconds),
         };
         let answers = leases::ask(session, request).await?;
         let text = answers
@@ -131,76 +128,6 @@ impl Tool for Lease {
         } else {
             bail!("{text}")
         }
-    }
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Handoff {
-    action: HandoffAction,
-    #[schemars(with = "Option<String>")]
-    to: Option<Address>,
-    text: Option<String>,
-    #[serde(default)]
-    leases: Vec<String>,
-    id: Option<String>,
-    #[schemars(skip)]
-    key: Option<Key>,
-}
-
-#[derive(Deserialize, JsonSchema, PartialEq)]
-#[serde(rename_all = "lowercase")]
-enum HandoffAction {
-    Offer,
-    Accept,
-    Decline,
-    List,
-}
-
-impl Tool for Handoff {
-    const NAME: &str = "handoff";
-    const DESCRIPTION: &str = "Offer work (to, text as summary, your leases; branch and commit \
-        are added) or answer an offer by id. One worker gets it.";
-
-    async fn call(self, session: &Session, folder: &Path) -> Result<String> {
-        let handoff = match self.action {
-            HandoffAction::Offer => {
-                let leases = leases::resources(session, folder, &self.leases)?;
-                handoffs::offer(
-                    session,
-                    needed(self.to, "to")?,
-                    needed(self.text, "text")?,
-                    Offer {
-                        leases,
-                        ..Offer::default()
-                    },
-                    self.key,
-                )
-                .await?
-            }
-            HandoffAction::Accept | HandoffAction::Decline => {
-                let id = history::resolve_id(&session.workstation, &needed(self.id, "id")?)?;
-                handoffs::answer(
-                    session,
-                    id,
-                    self.action == HandoffAction::Accept,
-                    self.text.unwrap_or_default(),
-                )
-                .await?
-            }
-            HandoffAction::List => {
-                return Ok(table(
-                    &handoffs::list_text(
-                        &handoffs::list(&session.workstation, &session.scope.vault)
-                            .await?
-                            .handoffs,
-                    ),
-                    "handoffs",
-                    "hive handoff list",
-                ));
-            }
-        };
-        Ok(handoffs::state_text(&handoff))
     }
 }
 

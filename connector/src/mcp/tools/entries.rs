@@ -1,6 +1,6 @@
 //! The tools that send and read entries.
 
-use std::{path::Path, time::Duration};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hive_protocol::{
@@ -11,10 +11,13 @@ use hive_protocol::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{MAX_WAIT_SECONDS, Tool};
+use super::{Tool, paths, wait, with_warning};
 use crate::{
     history::{self, Filter},
-    inbound::fence,
+    inbound::{
+        fence,
+        files::{self, RECEIVED_FOLDER},
+    },
     worker::{
         inbox_page::{PageSize, ReadMode},
         selection::Selection,
@@ -40,6 +43,9 @@ pub struct Send {
     key: Option<Key>,
     #[serde(default)]
     private: bool,
+    #[serde(default)]
+    #[schemars(with = "Vec<String>")]
+    attach: Vec<PathBuf>,
 }
 
 impl Tool for Send {
@@ -48,8 +54,11 @@ impl Tool for Send {
         @*/role; omit for everyone. reply_to: an entry id. A repeated key sends once.";
     const IS_ALWAYS_LOADED: bool = true;
 
-    async fn call(self, session: &Session, _: &Path) -> Result<String> {
-        let message = session.message(self.text);
+    async fn call(self, session: &Session, folder: &Path) -> Result<String> {
+        let message = session.message_with(
+            self.text,
+            &paths::within_reach(session, folder, &self.attach)?,
+        )?;
         let entry = NewEntry {
             key: self.key.unwrap_or_else(|| message.key.clone()),
             to: self.to,
@@ -61,11 +70,7 @@ impl Tool for Send {
             ..message
         };
         let sent = session.send(entry)?;
-        Ok(
-            format!("{sent}. {}", sent.warning.as_deref().unwrap_or_default())
-                .trim_end()
-                .into(),
-        )
+        Ok(with_warning(format!("{sent}."), sent.warning))
     }
 }
 
@@ -95,10 +100,7 @@ impl Tool for Inbox {
             return Ok(format!("Marked {} as read.", session.mark_read(selection)?));
         }
         session
-            .wait_for_unread(
-                selection,
-                Duration::from_secs(self.wait_seconds.min(MAX_WAIT_SECONDS)),
-            )
+            .wait_for_unread(selection, wait(self.wait_seconds))
             .await?;
         let mut text = "Nothing is unread.".to_owned();
         session.read_page(selection, PAGE, ReadMode::Read, |page| {
@@ -120,6 +122,8 @@ pub struct Log {
     from: Option<String>,
     #[serde(default)]
     page: usize,
+    #[serde(default)]
+    save: bool,
 }
 
 impl Tool for Log {
@@ -134,6 +138,18 @@ impl Tool for Log {
         if let Some(id) = self.id {
             let tracked =
                 history::track(workstation, vault, history::resolve_id(workstation, &id)?).await?;
+            if self.save {
+                let folder = workstation
+                    .home
+                    .subfolder(RECEIVED_FOLDER)?
+                    .join(tracked.entry.id.to_string());
+                let saved = files::save_all(workstation, vault, &tracked.entry, &folder).await?;
+                return Ok(fence::around(
+                    &files::saved_lines(&saved),
+                    "the saved files",
+                    "",
+                ));
+            }
             return Ok(format!(
                 "{}\n{}",
                 fence::entry(&tracked.entry, fence::WHOLE),

@@ -3,9 +3,12 @@
 mod coordination;
 mod entries;
 mod overlap;
+mod paths;
+mod questions;
 mod run;
+mod work;
 
-use std::{path::Path, pin::Pin};
+use std::{path::Path, pin::Pin, time::Duration};
 
 use anyhow::{Context, Result};
 use rmcp::model::{self, JsonObject};
@@ -20,13 +23,16 @@ use crate::{inbound::fence, worker::session::Session};
 const MAX_WAIT_SECONDS: u64 = 50;
 const TABLE_BYTES: usize = 6_000;
 
-const ALL: [Handler; 10] = [
+const ALL: [Handler; 13] = [
     Handler::of::<entries::Send>(),
     Handler::of::<entries::Inbox>(),
+    Handler::of::<questions::Ask>(),
+    Handler::of::<questions::Reply>(),
     Handler::of::<entries::Log>(),
     Handler::of::<coordination::Who>(),
     Handler::of::<coordination::Lease>(),
-    Handler::of::<coordination::Handoff>(),
+    Handler::of::<work::Task>(),
+    Handler::of::<work::Handoff>(),
     Handler::of::<coordination::Note>(),
     Handler::of::<coordination::Friction>(),
     Handler::of::<overlap::Overlap>(),
@@ -83,7 +89,19 @@ pub async fn call(
     (tool.call)(arguments, session, folder).await
 }
 
-pub fn parse<T: Tool>(mut arguments: JsonObject) -> Result<T> {
+/// The role and status that a call gives its worker.
+pub fn declared_in(name: &str, arguments: &JsonObject) -> Result<Who> {
+    Ok(match name {
+        Who::NAME => parse(arguments.clone())?,
+        work::Task::NAME => Who {
+            role: parse::<work::Task>(arguments.clone())?.declared_role(),
+            status: None,
+        },
+        _ => Who::default(),
+    })
+}
+
+fn parse<T: Tool>(mut arguments: JsonObject) -> Result<T> {
     // Models fill in arguments that they do not need.
     arguments.retain(|name, value| !value.is_null() && (name == "text" || value != ""));
     serde_json::from_value(arguments.into()).context("the arguments are not valid")
@@ -130,4 +148,14 @@ fn table(text: &str, what: &str, command: &str) -> String {
         TABLE_BYTES,
         command,
     )
+}
+
+fn wait(seconds: u64) -> Duration {
+    Duration::from_secs(seconds.min(MAX_WAIT_SECONDS))
+}
+
+fn with_warning(text: String, warning: Option<String>) -> String {
+    warning
+        .into_iter()
+        .fold(text, |text, warning| text + " " + &warning)
 }

@@ -3,21 +3,18 @@
 //! It knows formats with a distinctive shape. It cannot recognise an ordinary password.
 
 mod decoding;
+mod files;
 mod placeholders;
 mod rules;
-
-use std::io::{self, Read};
 
 use hive_protocol::entry::NewEntry;
 use serde_json::Value;
 
+pub use self::files::{credential_in_commits, credential_in_file};
 use self::rules::Form;
 
 /// How many encodings, one inside the other, are undone.
 const MAX_DEPTH: usize = 3;
-const WINDOW_BYTES: u64 = 128 * 1024;
-/// Longer than a credential, so that none is missed where two windows meet.
-const OVERLAP_BYTES: usize = 8 * 1024;
 
 /// What `text` seems to hold, such as "a GitHub token".
 pub fn credential_in(text: &[u8]) -> Option<&'static str> {
@@ -35,25 +32,6 @@ fn search(text: &[u8], depth: usize) -> Option<&'static str> {
     rules::first_match(text, &[Form::Token, Form::Named, Form::Password])
         .or_else(in_wrapped_token)
         .or_else(encoded)
-}
-
-/// Looks at the parts of a file that are text, holding little of it at a time.
-pub fn credential_in_file(mut file: impl Read) -> io::Result<Option<&'static str>> {
-    let mut window = Vec::new();
-    while (&mut file).take(WINDOW_BYTES).read_to_end(&mut window)? > 0 {
-        if let Some(credential) = is_text(&window).then(|| credential_in(&window)).flatten() {
-            return Ok(Some(credential));
-        }
-        window.drain(..window.len().saturating_sub(OVERLAP_BYTES));
-    }
-    Ok(None)
-}
-
-/// A tenth of compressed bytes are control characters that text has no use for. NUL is not counted,
-/// since UTF-16 and crashed programs' logs are full of it.
-fn is_text(bytes: &[u8]) -> bool {
-    let is_odd = |byte: &&u8| matches!(byte, 1..=6 | 14..=26 | 28..=31);
-    bytes.starts_with(b"\xff\xfe") || bytes.iter().filter(is_odd).count() <= bytes.len() / 20
 }
 
 /// Looks at every field that a sender can write.

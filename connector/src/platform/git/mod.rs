@@ -1,6 +1,10 @@
 //! The git command, in the user's repository or in a disposable one.
 
+pub mod fetch;
+mod scratch;
+
 use std::{
+    collections::HashMap,
     ffi::OsStr,
     fmt,
     path::{Path, PathBuf},
@@ -9,8 +13,12 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use hive_protocol::{run::CommitId, terminal::one_line};
-use tokio::process::Command;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    process::Command,
+};
 
+pub use self::scratch::Scratch;
 use super::{
     environment, files,
     runner::{self, Finished, Limits},
@@ -62,6 +70,8 @@ pub struct Git {
     settings: Settings,
     /// Used in place of the worktree's own index.
     index: Option<PathBuf>,
+    /// The files that a bare repository works on.
+    work_tree: Option<PathBuf>,
 }
 
 /// Whose settings and variables git runs with.
@@ -79,6 +89,7 @@ impl Git {
             folder: folder.into(),
             settings,
             index: None,
+            work_tree: None,
         }
     }
 
@@ -111,12 +122,18 @@ impl Git {
         }
     }
 
+    pub fn with_work_tree(&self, folder: &Path) -> Self {
+        Self {
+            work_tree: Some(folder.into()),
+            ..self.clone()
+        }
+    }
+
     pub fn folder(&self) -> &Path {
         &self.folder
     }
 
-    /// Fails only if git cannot start.
-    pub async fn attempt(&self, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Finished> {
+    fn command(&self, arguments: &[impl AsRef<OsStr>]) -> (Command, Limits) {
         let mut command = Command::new("git");
         if self.settings == Settings::None {
             command.env_clear().envs(environment::essential());
@@ -152,15 +169,38 @@ impl Git {
         // It takes no lock that an agent's own git could run into.
         command
             .args(["--no-optional-locks", "-c", "core.fsmonitor=false", "-C"])
-            .arg(&self.folder)
-            .args(arguments);
+            .arg(&self.folder);
+        if let Some(folder) = &self.work_tree {
+            command.arg("--work-tree").arg(folder);
+        }
+        command.args(arguments);
+        (command, limits)
+    }
+
+    /// Fails only if git cannot start.
+    pub async fn attempt(&self, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Finished> {
+        let (command, limits) = self.command(arguments);
         runner::run(command, input, limits)
             .await
-            .with_context(|| format!("cannot run git; install version {} or later", Version::FULL))
+            .with_context(cannot_run)
     }
 
     pub async fn bytes(&self, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Vec<u8>> {
-        let finished = self.attempt(arguments, input).await?;
+        let mut output = Vec::new();
+        self.stream(arguments, input, &mut output).await?;
+        Ok(output)
+    }
+
+    pub async fn stream(
+        &self,
+        arguments: &[impl AsRef<OsStr>],
+        input: impl AsyncRead + Unpin,
+        output: impl AsyncWrite + Unpin,
+    ) -> Result<()> {
+        let (command, limits) = self.command(arguments);
+        let finished = runner::stream(command, input, output, limits)
+            .await
+            .with_context(cannot_run)?;
         let verb = arguments
             .first()
             .map(|verb| verb.as_ref().to_string_lossy())
@@ -170,7 +210,7 @@ impl Git {
             "git {verb} failed: {}",
             finished.complaint()
         );
-        Ok(finished.stdout)
+        Ok(())
     }
 
     pub async fn text(&self, arguments: &[&str]) -> Result<String> {
@@ -254,6 +294,40 @@ impl Git {
         .await
     }
 
+    /// Each worktree, with the branch that it has checked out.
+    pub async fn worktrees(&self) -> Result<Vec<(PathBuf, Option<String>)>> {
+        let listing = self
+            .bytes(&["worktree", "list", "--porcelain", "-z"], &[])
+            .await?;
+        let mut found = Vec::new();
+        for field in fields(&listing) {
+            if let Some(path) = field.strip_prefix(b"worktree ") {
+                found.push((files::path_from_bytes(path), None));
+            } else if let Some((name, (_, branch))) = field
+                .strip_prefix(b"branch refs/heads/")
+                .zip(found.last_mut())
+            {
+                *branch = Some(String::from_utf8_lossy(name).into());
+            }
+        }
+        Ok(found)
+    }
+
+    /// The size of each of a commit's files, by path.
+    pub async fn sizes(&self, commit: &CommitId) -> Result<HashMap<Vec<u8>, u64>> {
+        let listing = self
+            .bytes(&["ls-tree", "-r", "-l", "-z", commit.as_str()], &[])
+            .await?;
+        let file = |field| {
+            let (details, path) = split(field, b'\t')?;
+            Some((
+                path.to_vec(),
+                number(details.rsplit(|byte| *byte == b' ').next()?)?,
+            ))
+        };
+        Ok(fields(&listing).filter_map(file).collect())
+    }
+
     /// Where the repository keeps `name`, such as `objects`.
     pub async fn path_of(&self, name: &str) -> Result<PathBuf> {
         let line = self
@@ -266,6 +340,10 @@ impl Git {
             line.strip_suffix(b"\n").unwrap_or(&line),
         ))
     }
+}
+
+fn cannot_run() -> String {
+    format!("cannot run git; install version {} or later", Version::FULL)
 }
 
 fn keep_in_background(command: &mut Command) {
@@ -297,4 +375,18 @@ pub fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
 pub fn split(field: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
     let at = field.iter().position(|byte| *byte == separator)?;
     Some((&field[..at], &field[at + 1..]))
+}
+
+pub fn number(digits: &[u8]) -> Option<u64> {
+    str::from_utf8(digits).ok()?.parse().ok()
+}
+
+/// Fields as git reads them with `-z`.
+pub fn terminated(fields: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Vec<u8> {
+    let mut input = Vec::new();
+    for field in fields {
+        input.extend(field.as_ref());
+        input.push(0);
+    }
+    input
 }

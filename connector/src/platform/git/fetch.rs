@@ -1,30 +1,17 @@
-//! Gets from a checkout's own remotes what a run needs and the checkout lacks: the base, the files
-//! that a partial clone left out, or the history that a shallow one cut off. It moves no ref.
+//! Gets from a checkout's own remotes the commits that it lacks, or the files that a partial clone
+//! left out. It moves no ref.
 
 use anyhow::{Context, Result, anyhow, ensure};
 use hive_protocol::run::CommitId;
 
-use crate::platform::git::Git;
+use super::Git;
 
-/// How many more commits a shallow clone gets at each attempt.
-const DEEPENINGS: [&str; 3] = ["--deepen=32", "--deepen=256", "--deepen=2048"];
-
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "this checkout lacks the run's base, {}, and could not fetch it from a remote; have the opener \
-     push it, or `git fetch` it by hand",
-    .0.short()
-)]
-pub struct MissingBase(CommitId);
-
-/// Afterwards the checkout holds the base with all its files.
-pub async fn base(checkout: &Git, base: &CommitId) -> Result<()> {
-    if checkout.commit(base.as_str()).await.is_err() {
-        from_remotes(checkout, base, None)
-            .await
-            .context(MissingBase(base.clone()))?;
+/// Afterwards the checkout holds `commit`.
+pub async fn commit(checkout: &Git, commit: &CommitId) -> Result<()> {
+    match checkout.commit(commit.as_str()).await {
+        Ok(_) => Ok(()),
+        Err(_) => from_remotes(checkout, commit, None).await,
     }
-    files(checkout, base).await
 }
 
 /// Afterwards the checkout holds every file of `commit`. A scratch repository reads the checkout's
@@ -59,29 +46,6 @@ pub async fn files_since(checkout: &Git, base: &CommitId, tip: &CommitId) -> Res
     Ok(())
 }
 
-/// Deepens a shallow clone until it shows whether `target` contains `base`.
-pub async fn history(checkout: &Git, base: &CommitId, target: &CommitId) -> Result<()> {
-    let advice = || {
-        format!(
-            "this shallow clone lacks the history between the run's base, {}, and the target; \
-             run `git fetch --unshallow`",
-            base.short()
-        )
-    };
-    let mut deepenings = DEEPENINGS.into_iter();
-    while checkout.path_of("shallow").await?.exists()
-        && !checkout
-            .holds(&["merge-base", base.as_str(), target.as_str()])
-            .await?
-    {
-        let deepening = deepenings.next().with_context(advice)?;
-        from_remotes(checkout, base, Some(deepening))
-            .await
-            .with_context(advice)?;
-    }
-    Ok(())
-}
-
 async fn lacks_objects(checkout: &Git, revisions: &[&str]) -> Result<bool> {
     let listing = ["rev-list", "--objects", "--quiet", "--missing=print"];
     let missing = checkout.text(&[&listing, revisions].concat()).await?;
@@ -89,7 +53,7 @@ async fn lacks_objects(checkout: &Git, revisions: &[&str]) -> Result<bool> {
 }
 
 /// Asks each remote for `commit` until one supplies it. The error is the last remote's.
-async fn from_remotes(checkout: &Git, commit: &CommitId, option: Option<&str>) -> Result<()> {
+pub async fn from_remotes(checkout: &Git, commit: &CommitId, option: Option<&str>) -> Result<()> {
     let remotes = checkout.text(&["remote"]).await?;
     let mut remotes: Vec<_> = remotes.lines().collect();
     remotes.sort_by_key(|remote| *remote != "origin");
