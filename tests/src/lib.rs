@@ -11,6 +11,7 @@ mod project;
 mod proxy;
 mod relay;
 mod wait;
+mod webhook;
 mod workstation;
 
 pub use self::{
@@ -20,11 +21,12 @@ pub use self::{
     disk::SmallDisk,
     mcp::McpClient,
     postgres::{create_database, sql},
-    process::{Daemon, Ran, Run, binary, scratch},
+    process::{Daemon, Ran, Run, binary, peak_memory, scratch},
     project::{Project, commit_all, numbered_lines, replace_line, write_file},
     proxy::{Fault, Proxy},
     relay::{Relay, RelayBuilder},
     wait::{eventually, until},
+    webhook::{Post, WebhookServer},
     workstation::{Workstation, git},
 };
 

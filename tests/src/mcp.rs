@@ -52,6 +52,10 @@ impl McpClient {
         client
     }
 
+    pub fn pid(&self) -> nix::unistd::Pid {
+        nix::unistd::Pid::from_raw(self.server.id().cast_signed())
+    }
+
     /// Sends one line, which need not be JSON.
     pub fn write(&mut self, message: impl std::fmt::Display) {
         writeln!(self.server.stdin.as_mut().unwrap(), "{message}").unwrap();

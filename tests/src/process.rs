@@ -62,6 +62,18 @@ pub fn scratch() -> TempDir {
         .unwrap()
 }
 
+/// The most bytes that a process has had in memory. It needs Linux.
+pub fn peak_memory(pid: Pid) -> u64 {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let kibibytes = status
+        .split_once("VmHWM:")
+        .unwrap()
+        .1
+        .split_whitespace()
+        .next();
+    kibibytes.unwrap().parse::<u64>().unwrap() * 1024
+}
+
 /// A command that sees nothing of the developer's own Hive, LeanCTX, git settings or proxy.
 pub(crate) fn isolated(program: impl AsRef<std::ffi::OsStr>, home: &Path) -> Command {
     let mut command = Command::new(program);
@@ -103,6 +115,13 @@ impl Ran {
     pub fn json(self) -> Value {
         let text = self.ok();
         serde_json::from_str(&text).unwrap_or_else(|error| panic!("{error}: {text}"))
+    }
+
+    /// What it printed as JSON, if it ended with `code`.
+    #[track_caller]
+    pub fn json_with_code(self, code: i32) -> Value {
+        assert_eq!(self.code, Some(code), "{self:#?}");
+        serde_json::from_str(&self.stdout).unwrap_or_default()
     }
 
     /// Asserts that it failed without panicking, and said `expected`.

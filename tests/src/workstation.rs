@@ -104,6 +104,12 @@ impl Workstation {
         self.command().arg("--json").args(arguments).run().json()
     }
 
+    /// The id of what a command makes or takes.
+    #[track_caller]
+    pub fn id(&self, arguments: &[&str]) -> String {
+        self.json(arguments)["id"].as_str().unwrap().into()
+    }
+
     /// One page of a worker's entries, which become read.
     #[track_caller]
     pub fn inbox(&self, worker: &str) -> Value {

@@ -9,7 +9,7 @@ pub const SERVER: &str = "hive";
 /// The MCP tools that setup lets agents use unasked. `run` is left out because it starts checks,
 /// which run code.
 pub const ALLOWED_TOOLS: [&str; 12] = [
-    "send", "inbox", "ask", "reply", "task", "log", "who", "lease", "handoff", "note", "friction",
+    "send", "inbox", "ask", "reply", "log", "who", "lease", "task", "handoff", "note", "friction",
     "overlap",
 ];
 

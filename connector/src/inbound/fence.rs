@@ -118,7 +118,7 @@ pub fn file_lines(files: &Files) -> String {
 pub fn saving_hint(files: &Files, id: Uuid) -> String {
     match files.attachments.is_empty() {
         true => String::new(),
-        false => format!("; get its files with: hive show {id} --save DIR"),
+        false => format!("; get its files with the log tool, or: hive show {id} --save DIR"),
     }
 }
 

@@ -301,11 +301,17 @@ pub async fn send_as_admin(
         data,
     }): Body<AdminMessage>,
 ) -> Result<Json<AppendResponse>> {
+    let kind = kind.unwrap_or_default();
+    if ![Kind::MESSAGE, Kind::TASK, Kind::NOTE].contains(&kind.as_str()) {
+        return Err(Error::invalid(
+            "The admin writes only messages, tasks' steps and notes",
+        ));
+    }
     let sender = as_member(&app, reader)?;
     let entry = NewEntry {
         to,
         reply_to,
-        kind: kind.unwrap_or_default(),
+        kind,
         data,
         ..NewEntry::message(key, WorkerId::nearest(ADMIN), body)
     };

@@ -162,15 +162,16 @@ pub(super) async fn paths_beside(
         .await?)
 }
 
-/// Oldest first.
+/// Oldest first. One that cannot be read is left out, so that it does not stop the whole queue.
 pub(super) async fn open_handoffs(
     database: impl PgExecutor<'_>,
     vault: VaultId,
 ) -> Result<Vec<Task>> {
-    let query = sqlx::query_as(
+    let query = sqlx::query(
         "select * from tasks where vault_id + 0 = $1 and open_until is not null order by added_at",
     );
-    Ok(tasks(query.bind(vault).fetch_all(database).await?))
+    let rows = query.bind(vault).fetch_all(database).await?;
+    Ok(tasks(rows.iter().flat_map(TaskRow::from_row).collect()))
 }
 
 pub async fn list(pool: &PgPool, vault: VaultId, query: &TaskQuery) -> Result<Tasks> {

@@ -3,6 +3,7 @@
 mod addresses;
 pub mod backlog;
 mod delivery;
+mod files;
 mod joining;
 mod notices;
 mod relays;

@@ -211,12 +211,12 @@ fn bad_input_to_send_names_its_fault() {
     laptop
         .hive(&["send", "--reply-to", "beef", "x"])
         .fails_with("no entry");
-    assert!(
-        laptop
-            .hive(&["send", "--to", "desk", "x"])
-            .stderr
-            .contains("write @desk")
-    );
+    let advice = |name| laptop.hive(&["send", "--to", name, "x"]).stderr;
+    relay.machine("desk");
+    hive_tests::until("the machine is known", || {
+        advice("desk").contains("write @desk")
+    });
+    assert!(advice("reviewer").contains("write '@*/reviewer'"));
 }
 
 #[test]

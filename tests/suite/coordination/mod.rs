@@ -1,9 +1,14 @@
-//! Presence, leases, handoffs and notes.
+//! Presence, leases, questions, tasks, handoffs and notes.
 
+mod changes;
 mod handoffs;
 mod leases;
 mod notes;
+mod notifications;
 mod presence;
+mod questions;
+mod queue_faults;
+mod tasks;
 
 use std::{sync::Barrier, thread};
 

@@ -1,5 +1,6 @@
 //! Agents that take part through MCP and hooks.
 
+mod asking;
 mod containers;
 mod doctor;
 mod guard;

@@ -68,7 +68,7 @@ fn diary_with(workstation: &Workstation, author: &str, expected: &str) -> (Value
 
 fn item(source: &str, worker: &str, body: &str) -> Value {
     json!({
-        "key": uuid::Uuid::new_v4(), "worker": worker, "kind": "memory", "body": body,
+        "key": uuid::Uuid::new_v4(), "worker": worker, "kind": "hive:memory", "body": body,
         "data": {"source": source},
     })
 }
@@ -116,7 +116,7 @@ fn items_cross_fenced_and_without_paths_and_are_never_echoed() {
         machine.settle();
     }
     let log = relay.machine("observer").log();
-    assert_eq!(texts(&log, "kind"), ["memory"; 3]);
+    assert_eq!(texts(&log, "kind"), ["hive:memory"; 3]);
     assert!(!log.to_string().contains(laptop.home.to_str().unwrap()));
     assert_eq!(
         facts(&desk, &desk.checkout),

@@ -207,7 +207,7 @@ fn real_agents_on_two_machines_share_knowledge_and_diaries() {
         recalled.contains("(1 entries)") && recalled.contains("[DECIDED] refunds round down"),
         "{recalled}"
     );
-    let in_log = desk.hive(&["log", "--kind", "memory"]).ok();
+    let in_log = desk.hive(&["log", "--kind", "hive:memory"]).ok();
     assert!(in_log.contains("refunds round down"), "{in_log}");
 
     desk.settle();

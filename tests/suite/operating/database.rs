@@ -106,7 +106,7 @@ const COPY_BACK: &str = "
             select table_name, string_agg(format('%I', column_name), ', ') from \
             information_schema.columns
             where table_schema = 'public' and table_name <> '_sqlx_migrations' and is_generated = \
-            'NEVER' group by 1
+            'NEVER' and to_regclass(format('newer.%I', table_name)) is not null group by 1
         loop
             execute format('delete from public.%1$I;
                 insert into public.%1$I (%2$s) overriding system value select %2$s from \

@@ -158,19 +158,7 @@ fn private_is_honoured_and_the_logs_own_fields_cannot_be_set() {
 #[test]
 #[cfg_attr(not(target_os = "linux"), ignore = "reads /proc")]
 fn data_of_many_small_objects_costs_memory_by_its_size() {
-    let peak_megabytes = |pid| {
-        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-        status
-            .split_once("VmHWM:")
-            .unwrap()
-            .1
-            .split_whitespace()
-            .next()
-            .unwrap()
-            .parse::<u64>()
-            .unwrap()
-            / 1024
-    };
+    let peak_megabytes = |pid| hive_tests::peak_memory(pid) >> 20;
     let relay = Relay::start();
     let laptop = relay.machine("laptop");
     let desk = Workstation::joined(&relay, "desk");

@@ -51,7 +51,7 @@ pub struct Send {
 impl Tool for Send {
     const NAME: &str = "send";
     const DESCRIPTION: &str = "Send a message. to: @machine, @machine/worker, @machine/role or \
-        @*/role; omit for everyone. reply_to: an entry id. A repeated key sends once.";
+        @*/role; omit for everyone. reply_to: an entry id. attach: file paths. A repeated key sends once.";
     const IS_ALWAYS_LOADED: bool = true;
 
     async fn call(self, session: &Session, folder: &Path) -> Result<String> {
@@ -129,7 +129,7 @@ pub struct Log {
 impl Tool for Log {
     const NAME: &str = "log";
     const DESCRIPTION: &str = "Search past entries or follow a thread, newest last; page goes \
-        further back. With id: that entry and who has read it.";
+        further back. With id: that entry and who has read it; save fetches its files.";
 
     async fn call(self, session: &Session, _: &Path) -> Result<String> {
         let workstation = &session.workstation;

@@ -21,13 +21,11 @@ pub struct Ask {
     text: String,
     #[serde(default)]
     choices: Vec<String>,
-    #[schemars(skip)]
     wait_seconds: Option<u64>,
     #[serde(default)]
-    #[schemars(skip)]
+    #[schemars(with = "Vec<String>")]
     attach: Vec<PathBuf>,
     #[serde(default)]
-    #[schemars(skip)]
     private: bool,
     #[schemars(skip)]
     key: Option<Key>,
@@ -35,7 +33,7 @@ pub struct Ask {
 
 impl Tool for Ask {
     const NAME: &str = "ask";
-    const DESCRIPTION: &str = "Ask and wait for the answer. @*/human asks a person.";
+    const DESCRIPTION: &str = "Ask, and wait up to 50 seconds for the answer; a later one comes to your inbox. to: as for send; @*/human asks a person.";
 
     async fn call(self, session: &Session, folder: &Path) -> Result<String> {
         let new = NewQuestion {
@@ -63,7 +61,7 @@ pub struct Reply {
     id: String,
     text: String,
     #[serde(default)]
-    #[schemars(skip)]
+    #[schemars(with = "Vec<String>")]
     attach: Vec<PathBuf>,
     #[schemars(skip)]
     key: Option<Key>,
@@ -71,7 +69,7 @@ pub struct Reply {
 
 impl Tool for Reply {
     const NAME: &str = "reply";
-    const DESCRIPTION: &str = "Answer an entry.";
+    const DESCRIPTION: &str = "Answer the sender of the entry with this id.";
     const IS_ALWAYS_LOADED: bool = true;
 
     async fn call(self, session: &Session, folder: &Path) -> Result<String> {

@@ -40,7 +40,7 @@ pub struct Task {
     after: Vec<String>,
     #[serde(default)]
     wait_seconds: u64,
-    #[schemars(skip)]
+    #[schemars(with = "Option<String>", extend("enum" = ["low", "normal", "high", "critical"]))]
     priority: Option<Priority>,
     #[serde(default)]
     #[schemars(skip)]
@@ -62,8 +62,7 @@ enum TaskAction {
 
 impl Tool for Task {
     const NAME: &str = "task";
-    const DESCRIPTION: &str =
-        "Work queue. next takes a task and leases its paths. after: task ids.";
+    const DESCRIPTION: &str = "The shared work queue. next gives you a task and leases its paths; end it with done or release. after: ids of tasks to finish first.";
 
     async fn call(self, session: &Session, folder: &Path) -> Result<String> {
         let resolve = |id: &String| history::resolve_id(&session.workstation, id);
@@ -127,12 +126,10 @@ pub struct Handoff {
     #[serde(default)]
     #[schemars(with = "Vec<String>")]
     attach: Vec<PathBuf>,
-    #[schemars(skip)]
+    #[schemars(with = "Option<String>")]
     worktree: Option<PathBuf>,
-    #[schemars(skip)]
     task: Option<String>,
     #[serde(default)]
-    #[schemars(skip)]
     keep_task: bool,
     #[schemars(skip)]
     key: Option<Key>,
@@ -151,8 +148,7 @@ enum HandoffAction {
 
 impl Tool for Handoff {
     const NAME: &str = "handoff";
-    const DESCRIPTION: &str =
-        "Offer work to one worker. with_changes sends your unpushed work and your task.";
+    const DESCRIPTION: &str = "Offer work (to, text as summary, your leases) or answer an offer by id. One worker gets it. with_changes: your unpushed work and your task go too, into a new worktree.";
 
     async fn call(self, session: &Session, folder: &Path) -> Result<String> {
         let resolve = |id: &String| history::resolve_id(&session.workstation, id);

@@ -23,6 +23,11 @@ pub struct Findings {
     pub wrong_notices: usize,
     /// How far the relay's friction total is from the lines written.
     pub miscounted: u64,
+    /// Tasks that were given out twice, that the relay lacks or has twice, or that it does not know
+    /// to be done.
+    pub wrong_tasks: usize,
+    pub damaged_files: usize,
+    pub unanswered: usize,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -51,8 +56,21 @@ pub struct Reading {
     pub reads_broadcasts_in_order: bool,
 }
 
+/// Tasks and handoffs, by their labels.
+#[derive(Default)]
+pub struct WorkSeen {
+    pub added: Vec<String>,
+    pub taken: Vec<String>,
+    pub finished: Vec<String>,
+    /// Each task on the relay at the end, and its state.
+    pub listed: Vec<(String, String)>,
+    pub damaged: usize,
+    pub unanswered: usize,
+}
+
 #[derive(Default)]
 pub struct Observations {
+    pub work: WorkSeen,
     /// Each sender's entries are in the order in which it sent them.
     pub sent: Vec<Sent>,
     pub readings: Vec<Reading>,
@@ -97,6 +115,9 @@ pub fn check(seen: &Observations) -> Findings {
         overlapping_leases: overlaps(seen.leases.clone()),
         wrong_notices: wrong_notices(seen),
         miscounted: seen.friction_written.abs_diff(seen.friction_counted),
+        wrong_tasks: wrong_tasks(&seen.work),
+        damaged_files: seen.work.damaged,
+        unanswered: seen.work.unanswered,
         ..Findings::default()
     };
     let mut read = HashSet::new();
@@ -167,6 +188,23 @@ fn overlaps(mut leases: Vec<Range<Instant>>) -> usize {
         .windows(2)
         .filter(|pair| pair[1].start < pair[0].end)
         .count()
+}
+
+fn wrong_tasks(work: &WorkSeen) -> usize {
+    let states: HashMap<_, _> = work.listed.iter().cloned().collect();
+    let mut taken = HashSet::new();
+    let taken_again = work.taken.iter().filter(|label| !taken.insert(*label));
+    let missing = work
+        .added
+        .iter()
+        .filter(|label| !states.contains_key(*label));
+    let undone = work
+        .finished
+        .iter()
+        .filter(|label| states.get(*label).is_none_or(|it| it != "done"));
+    let wrong = taken_again.chain(missing).chain(undone);
+    let wrong = wrong.inspect(|label| println!("{label} is {:?}", states.get(*label)));
+    wrong.count() + work.listed.len() - states.len()
 }
 
 fn wrong_notices(seen: &Observations) -> usize {
@@ -290,6 +328,16 @@ fn it_tells_each_kind_of_fault_apart() {
             ..none()
         }
     );
+    let work = WorkSeen {
+        added: words("a,b,c,lost"),
+        taken: words("a,b,a"),
+        finished: words("a,b"),
+        listed: [("a", "done"), ("b", "open"), ("c", "open"), ("c", "open")]
+            .map(|(label, state)| (label.into(), state.into()))
+            .into(),
+        ..WorkSeen::default()
+    };
+    assert_eq!(wrong_tasks(&work), 4);
     let at = |seconds| std::time::Duration::from_secs(seconds);
     let start = Instant::now();
     assert_eq!(

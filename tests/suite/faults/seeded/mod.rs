@@ -7,6 +7,7 @@ mod sabotage;
 mod script;
 mod traffic;
 mod visitors;
+mod work;
 
 use std::{
     fs,
@@ -16,15 +17,16 @@ use std::{
     time::{Duration, Instant},
 };
 
-use hive_tests::{Proxy, Relay, SmallDisk, VAULT, WallClock, Workstation, binary};
+use hive_tests::{Proxy, Relay, SmallDisk, VAULT, WallClock, Workstation, binary, texts};
 use rand::{SeedableRng, rngs::StdRng};
 
 pub use self::checker::Findings;
 use self::{
     chaos::{Chaos, Kind},
-    checker::{Observations, label},
+    checker::{Observations, WorkSeen, label},
     plan::{MACHINES, Progress},
     traffic::Traffic,
+    work::Work,
 };
 
 /// They need nothing but Postgres.
@@ -51,6 +53,8 @@ pub struct Plan {
     release: Option<PathBuf>,
     /// How long nothing may happen before what is outstanding counts as lost.
     patience: Duration,
+    /// Whether tasks, files and questions are part of it.
+    has_work: bool,
 }
 
 impl Plan {
@@ -62,6 +66,7 @@ impl Plan {
             kinds: ORDINARY_FAULTS.into(),
             release: None,
             patience: Duration::from_secs(60),
+            has_work: true,
         }
     }
 
@@ -134,7 +139,8 @@ fn shorten_polls(machine: &Workstation) {
 fn labels_after(relay: &Relay, seq: &str) -> Vec<String> {
     let mut labels = relay.sql(&format!(
         r#"select substring(convert_from(payload, 'UTF8') from '"body":"([^ "]+) ')
-           from entries where seq > {seq} order by seq"#
+           from entries
+           where seq > {seq} and convert_from(payload, 'UTF8') not like '%"kind":"%' order by seq"#
     ));
     labels.retain(|label| !label.is_empty());
     labels
@@ -156,6 +162,7 @@ struct EndOnDrop<'a>(&'a Progress);
 
 impl Drop for EndOnDrop<'_> {
     fn drop(&mut self) {
+        self.0.are_faults_over.store(true, SeqCst);
         self.0.is_over.store(true, SeqCst);
     }
 }
@@ -195,6 +202,7 @@ pub fn run(plan: Plan, sabotage: impl FnOnce(&Relay, &[Workstation])) -> Finding
         StdRng::from_rng(&mut random),
     );
 
+    let mut work_seen = WorkSeen::default();
     let of_machines: Vec<Observations> = thread::scope(|scope| {
         let ending = EndOnDrop(&progress);
         let machines: Vec<_> = traffic
@@ -202,27 +210,36 @@ pub fn run(plan: Plan, sabotage: impl FnOnce(&Relay, &[Workstation])) -> Finding
             .map(|traffic| scope.spawn(|| traffic.run()))
             .collect();
         scope.spawn(|| script::run(http_client, &progress, burst.clamp(1, 200), random));
+        let with_work = team.machines.iter().zip(0..).filter(|_| plan.has_work);
+        let progress = &progress;
+        let work: Vec<_> = with_work
+            .map(|(machine, index)| scope.spawn(move || Work::run(machine, index, progress)))
+            .collect();
         // Each fault strikes once its share of the entries has begun to flow.
         for fault in 0..plan.faults {
             progress
                 .allowed
                 .store(plan.entries * (fault + 1) / plan.faults, SeqCst);
-            wait(&plan, &progress, || {
+            wait(&plan, progress, || {
                 progress.begun.load(SeqCst) > plan.entries * fault / plan.faults
             });
             chaos.strike();
         }
+        progress.are_faults_over.store(true, SeqCst);
+        let work: Vec<_> = work.into_iter().map(|it| it.join().unwrap()).collect();
         let is_all_read = || {
             progress.begun.load(SeqCst) == plan.entries
                 && progress.done.load(SeqCst) >= progress.due.load(SeqCst)
         };
-        wait(&plan, &progress, is_all_read);
+        wait(&plan, progress, is_all_read);
         team.machines
             .iter()
             .chain(&team.machines)
             .for_each(Workstation::settle);
-        wait(&plan, &progress, is_all_read);
+        wait(&plan, progress, is_all_read);
         drop(ending);
+        work.iter().for_each(|it| _ = it.answer());
+        work.into_iter().for_each(|it| it.finish(&mut work_seen));
         machines
             .into_iter()
             .map(|machine| machine.join().unwrap())
@@ -230,11 +247,19 @@ pub fn run(plan: Plan, sabotage: impl FnOnce(&Relay, &[Workstation])) -> Finding
     });
 
     chaos.finish();
-    let seen = gather(&mut chaos, &team, &progress, of_machines);
+    let tasks = team.machines[0].json(&["task", "list", "--limit", "100000"])["tasks"].take();
+    work_seen.listed = texts(&tasks, "text")
+        .into_iter()
+        .zip(texts(&tasks, "state"))
+        .collect();
+    let seen = Observations {
+        work: work_seen,
+        ..gather(&mut chaos, &team, &progress, of_machines)
+    };
     let findings = checker::check(&seen);
     println!(
         "seed {}: {} entries, {} faults, {} reads, {} notices, {} leases, {} friction lines, \
-         {:.0?}\n{:.0?}\n{findings:?}",
+         {} of {} tasks done, {:.0?}\n{:.0?}\n{findings:?}",
         plan.seed,
         seen.sent.len(),
         plan.faults,
@@ -245,11 +270,15 @@ pub fn run(plan: Plan, sabotage: impl FnOnce(&Relay, &[Workstation])) -> Finding
         seen.notices.len(),
         seen.leases.len(),
         seen.friction_written,
+        seen.work.finished.len(),
+        seen.work.added.len(),
         started.elapsed(),
         chaos.struck
     );
     assert!(
-        seen.sent.len() >= plan.entries && !seen.leases.is_empty(),
+        seen.sent.len() >= plan.entries
+            && !seen.leases.is_empty()
+            && seen.work.added.is_empty() != plan.has_work,
         "the run was not whole"
     );
     findings

@@ -34,6 +34,7 @@ pub struct Progress {
     pub done: AtomicUsize,
     /// No part of a release is running, which would get roles in capitals and odd `data` wrong.
     pub is_upgraded: AtomicBool,
+    pub are_faults_over: AtomicBool,
     pub is_over: AtomicBool,
 }
 

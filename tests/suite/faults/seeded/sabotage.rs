@@ -14,6 +14,7 @@ fn findings(sabotage: impl FnOnce(&Relay, &[Workstation])) -> Findings {
             kinds,
             entries: 2_400,
             patience: Duration::from_secs(8),
+            has_work: false,
             ..Plan::short()
         },
         sabotage,
