@@ -3,11 +3,14 @@
 import { accessView } from "./views/access.js";
 import { TABS, drawHeader } from "./header.js";
 import { get, relay } from "./lib/api.js";
+import { closeDialogs } from "./lib/dialog.js";
 import { el, fill } from "./lib/dom.js";
 import { setClock } from "./lib/format.js";
 import { RETRY_MS, pause } from "./lib/live.js";
 import { empty, failure } from "./lib/parts.js";
 import * as route from "./lib/route.js";
+import { writerOf } from "./lib/writer.js";
+import { keepCounted } from "./needs/count.js";
 import { vaultsView } from "./views/vaults.js";
 
 const main = document.getElementById("page");
@@ -24,6 +27,7 @@ function show() {
   const place = [section, vault, tab].join("/");
   if (shown?.place === place && shown.onQuery) return shown.onQuery();
   shown?.stop.abort();
+  closeDialogs();
 
   const [title, view] = choose(section, vault, tab);
   const [root, stop] = [el("div.stack"), new AbortController()];
@@ -32,7 +36,9 @@ function show() {
   main.replaceChildren(el(vault ? "h1.unseen" : "h1", title), root);
   if (document.activeElement === document.body && shown) main.focus({ preventScroll: true });
   scrollTo(0, 0);
-  shown = { place, stop, onQuery: view({ root, vault, session, signal: stop.signal }) };
+  if (vault && tab !== route.FIRST_TAB) keepCounted(vault, stop.signal);
+  const writer = vault && writerOf(vault, session);
+  shown = { place, stop, onQuery: view({ root, vault, session, writer, signal: stop.signal }) };
 }
 
 function choose(section, vault, tab) {
@@ -47,6 +53,7 @@ function showSignIn() {
   const title = session ? "Your session has ended" : "Sign in to Hive";
   session = undefined;
   shown?.stop.abort();
+  closeDialogs();
   document.getElementById("top").replaceChildren();
   document.title = "Sign in · Hive";
   main.replaceChildren(
@@ -61,9 +68,16 @@ function showSignIn() {
   );
 }
 
+/** A viewer with one vault has nothing to choose from. */
+async function openOnlyVault() {
+  const { vaults } = await get("v1/vaults");
+  if (vaults.length === 1 && !location.hash) history.replaceState(null, "", route.toVault(vaults[0].name));
+}
+
 async function start() {
   while (!session) {
     try {
+      if (!location.hash) await openOnlyVault();
       session = await get("v1/session");
     } catch (error) {
       if (main.querySelector(".gate")) return;

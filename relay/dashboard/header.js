@@ -5,22 +5,27 @@ import { call, relay } from "./lib/api.js";
 import { el } from "./lib/dom.js";
 import { exact } from "./lib/format.js";
 import { select } from "./lib/parts.js";
-import { toVault } from "./lib/route.js";
+import { FIRST_TAB, toVault } from "./lib/route.js";
 import { logView } from "./log/view.js";
+import { countElement } from "./needs/count.js";
+import { needsView } from "./needs/view.js";
 import { radarView } from "./radar/view.js";
+import { tasksView } from "./tasks/view.js";
 import { notesView } from "./views/notes.js";
 import { runsView } from "./views/runs.js";
 import { workView } from "./views/work.js";
 import { workersView } from "./views/workers.js";
 
 export const TABS = new Map([
-  ["friction", ["Friction", frictionView]],
+  [FIRST_TAB, ["Needs you", needsView]],
+  ["workers", ["Workers", workersView]],
+  ["tasks", ["Tasks", tasksView]],
   ["radar", ["Radar", radarView]],
   ["log", ["Log", logView]],
-  ["workers", ["Workers", workersView]],
   ["leases", ["Leases & handoffs", workView]],
   ["notes", ["Notes", notesView]],
   ["runs", ["Runs", runsView]],
+  ["friction", ["Friction", frictionView]],
 ]);
 
 const THEMES = [
@@ -54,7 +59,8 @@ async function signOut() {
 
 function tabs(session, { section, vault, tab }) {
   const link = (href, label, here) => el("a", { href, "aria-current": here && "page" }, label);
-  if (vault) return [...TABS].map(([key, [label]]) => link(toVault(vault, key), label, key === tab));
+  const labelOf = (key, title) => [title, key === FIRST_TAB && [" ", countElement(vault)]];
+  if (vault) return [...TABS].map(([key, [title]]) => link(toVault(vault, key), labelOf(key, title), key === tab));
   return [
     link("#/", "Vaults", section === "vaults"),
     session.rights === "admin" && link("#/access", "Access", section === "access"),

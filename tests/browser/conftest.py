@@ -56,3 +56,8 @@ def browse(chromium):
 def visit(browse, machine):
     """Opens a tab of the test's vault, signed in as its machine."""
     return lambda tab, **options: browse(f"{machine.sign_in_link()}#/vaults/{machine.vault}/{tab}", **options)
+
+
+@pytest.fixture
+def visit_as_admin(relay, browse, machine):
+    return lambda tab: browse(f"{relay.cli('dashboard')}#/vaults/{machine.vault}/{tab}")

@@ -111,6 +111,23 @@ class Machine:
         assert result["status"] == "stored", result
         return result["id"]
 
+    def ask(self, worker, body, choices, to="@*/human", **fields):
+        return self.send(worker, body, to=to, data={"question": {"choices": choices}}, **fields)
+
+    def attach(self, worker, body, name, content, **fields):
+        sha256 = hashlib.sha256(content).hexdigest()
+        files = {"attachments": [{"name": name, "sha256": sha256, "size": len(content)}]}
+        self.call("PUT", f"entries/{self.send(worker, body, data=files, **fields)}/blobs/{sha256}", content)
+
+    def add_task(self, text, priority=None, **terms):
+        return self.send("lead", text, kind="hive:task", priority=priority, data={"step": "add", **terms})
+
+    def take(self, worker, task, attempt=1, role=None):
+        self.step(worker, "take", role, task=task, attempt=attempt)
+
+    def step(self, worker, step, role=None, **fields):
+        self.send(worker, "", kind="hive:task", role=role, data={"step": step, **fields})
+
     def log(self):
         return self.call("GET", "entries?limit=1000")["entries"]
 

@@ -27,6 +27,8 @@ def fill(relay):
     machines = {name: relay.machine("payments", name) for name in TEAM}
     _friction(machines, random.Random(7))
     _run(**machines)
+    _tasks(**machines)
+    _questions(**machines)
     _conversation(**machines)
     _worktrees(**machines)
     website = relay.machine("website", "studio")
@@ -100,16 +102,35 @@ def _worktrees(laptop, desk, cloud):
     cloud.share("codex-2", "main", {"tests/settlement.rs": [(210, 6)]})
 
 
+def _tasks(laptop, desk, cloud):
+    refunds = laptop.add_task("Support partial refunds", "high", role="coder", paths=["src/refunds"])
+    laptop.take("claude-1", refunds, role="coder")
+    laptop.add_task("Document partial refunds", role="docs", paths=["docs/refunds.md"], after=[refunds])
+    export = desk.add_task("Export settlements as CSV", paths=["src/export"])
+    cloud.take("gemini-1", export)
+    cloud.step("gemini-1", "reclaim", task=export, attempt=1)
+
+
+def _questions(laptop, desk, cloud):
+    question = "A webhook has failed five times. Should it be dropped, or kept for someone to replay?"
+    laptop.ask("claude-2", question, ["Drop it", "Keep it for 7 days", "Keep it until replayed"], role="coder")
+    report = b"expected 1005, got 1004\n" * 600
+    cloud.attach("codex-2", "Last night's settlement is one cent out.", "settlement.log", report, to="@*/human")
+
+
 def _conversation(laptop, desk, cloud):
+    def worker(id, role, state, status, branch=None, **fields):
+        return {"worker": id, "role": role, "state": state, "status": status, "branch": branch, **fields}
+
     laptop.present(
-        {"worker": "claude-1", "role": "coder", "status": "Adding partial refunds", "branch": "partial-refunds"},
-        {"worker": "claude-2", "role": "coder", "status": "Retrying failed webhooks", "branch": "webhook-retry"},
+        worker("claude-1", "coder", "working", "Adding partial refunds", "partial-refunds"),
+        worker("claude-2", "coder", "waiting", "Retrying failed webhooks", "webhook-retry"),
     )
     desk.present(
-        {"worker": "codex-1", "role": "coder", "status": "Splitting the ledger module", "branch": "ledger-split"},
-        {"worker": "claude-3", "role": "reviewer", "status": "Reviewing partial-refunds", "idle_seconds": 240},
+        worker("codex-1", "coder", "working", "Splitting the ledger module", "ledger-split"),
+        worker("claude-3", "reviewer", "idle", "Reviewed partial-refunds", idle_seconds=240),
     )
-    cloud.present({"worker": "codex-2", "role": "tester", "status": "Running the settlement suite", "branch": "main"})
+    cloud.present(worker("codex-2", "tester", "working", "Running the settlement suite", "main"))
 
     laptop.lease("claude-1", "src/ledger", role="coder", ttl_seconds=1500)
     desk.lease("codex-1", "Cargo.lock", role="coder")

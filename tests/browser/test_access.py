@@ -35,6 +35,8 @@ def test_a_link_signs_one_browser_in_until_it_signs_out(relay, machine, browse):
     expect(browse(relay.url).get_by_role("heading")).to_have_text("Sign in to Hive")
     link = machine.sign_in_link()
     page = browse(link)
+    expect(page.locator(".crumb")).to_have_text(machine.vault)
+    page.get_by_role("link", name="Hive", exact=True).click()
     expect(page.locator(".vault h2")).to_have_text([machine.vault])
     assert "code" not in page.url and page.evaluate("document.cookie") == ""
     expect(page.get_by_role("link", name="Access")).to_have_count(0)

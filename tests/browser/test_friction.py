@@ -43,6 +43,14 @@ def test_the_first_screen_says_when_who_and_what_to_try(machine, visit):
     )
 
 
+def test_unanswered_questions_and_stranded_tasks_are_named(machine, visit):
+    hour = hours_ago(2)
+    machine.report([(hour, "a", None, "question_unanswered", 3), (hour, "a", None, "task_stranded", 2)])
+    expect(visit("friction").get_by_role("region", name="Signals by kind").get_by_role("link")).to_have_text(
+        ["Unanswered questions3", "Stranded tasks2"]
+    )
+
+
 def test_thin_history_calls_no_hour_unusual(machine, visit):
     machine.report([(hours_ago(2), "fixer", None, "merge_conflict", 500)])
     page = visit("friction")

@@ -79,6 +79,33 @@ def test_a_reply_to_a_private_entry_stays_private(machine, enrol, visit):
     assert outsider.log() == []
 
 
+def test_a_reply_in_the_log_is_a_persons_answer(machine, enrol, visit):
+    enrol("desk").ask("coder", "Ship it?", ["yes", "no"])
+    page = visit("log")
+    expect(page.locator(".entry .badge")).to_have_text(["question", "yes", "no"])
+    page.get_by_role("button", name="Reply").click()
+    send(page, "Tomorrow")
+    expect(page.get_by_text("Sent as #2.")).to_be_visible()
+    assert machine.call("GET", "questions")["entries"] == []
+
+
+def test_an_attachment_is_a_link_that_downloads_it(machine, visit):
+    machine.attach("w", "The trace", "trace.html", b"<b>" * 1024)
+    page = visit("log")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="trace.html 3 KiB").click()
+    assert (download.value.suggested_filename, download.value.path().read_bytes()) == ("trace.html", b"<b>" * 1024)
+
+
+def test_hives_own_kinds_are_named_and_a_tasks_steps_form_a_thread(machine, visit):
+    task = machine.add_task("Port the parser")
+    machine.send("w", "The tests need Postgres", kind="hive:memory", data={"source": "knowledge"})
+    machine.send("w", "It has finished without answering.", kind="hive:unanswered", data={"reason": "finished"})
+    machine.take("w", task)
+    labels = ["task: add", "task: take", "unanswered", "memory: knowledge"]
+    expect(visit("log").locator(".entry .badge")).to_have_text(labels)
+
+
 def test_a_refused_message_is_kept_and_a_lost_answer_does_not_store_it_twice(machine, visit):
     page = visit("log?to=@nowhere")
     send(page, "Only once")

@@ -44,6 +44,27 @@ def test_workers_leases_handoffs_and_notes(machine, visit):
     shows_as_text(visit("friction"), "resource")
 
 
+def test_questions_tasks_and_attachments(machine, visit):
+    machine.ask("w", markup("question"), [markup("choice")])
+    machine.attach("w", "", markup("file"), b"file", to="@*/human")
+    machine.add_task(markup("task"), paths=[markup("path")])
+    page = visit("")
+    shows_as_text(page, "question", "choice", "file")
+    page.get_by_role("link", name="Tasks", exact=True).click()
+    shows_as_text(page, "task", "path")
+    page.get_by_role("link", name="Log", exact=True).click()
+    shows_as_text(page, "question", "choice", "file", "task")
+
+
+def test_questions_and_attachments_of_an_odd_shape_are_plain_messages(machine, visit):
+    files = [None, 5, {"name": "a", "size": 1, "sha256": "../../../notes"}]
+    for data in [{"question": {"choices": [{"href": "x"}]}}, {"question": 1, "attachments": 1}, {"attachments": files}]:
+        machine.send("w", "odd", to="@*/human", data=data)
+    page = visit("")
+    expect(page.get_by_role("button", name="Dismiss")).to_have_count(3)
+    expect(page.locator(".choices, .attachments")).to_have_count(0)
+
+
 def test_worktrees(machine, visit):
     machine.share("w", markup("branch"), {markup("path"): [(1, 1)]}, [(markup("path"), None)])
     shows_as_text(visit("radar"), "branch", "path")

@@ -11,6 +11,8 @@ from playwright.sync_api import expect
 PAGES = {
     "": "Unusual: ",
     "access": "Open invites",
+    "vaults/payments": "Keep it for 7 days",
+    "vaults/payments/tasks": "waits for Support partial refunds",
     "vaults/payments/friction": "When it stood out",
     "vaults/payments/radar": "2 with a conflict",
     "vaults/payments/log": "Fixed, with a test for the race.",
@@ -20,6 +22,8 @@ PAGES = {
     "vaults/payments/runs": "Make refunds idempotent",
 }
 EMPTY_TABS = {
+    "needs": "hive ask",
+    "tasks": "hive task next",
     "friction": "hive doctor",
     "radar": "--radar on",
     "log": "hive send",
@@ -39,6 +43,15 @@ def overflows(page):
     return page.evaluate("document.documentElement.scrollWidth > document.documentElement.clientWidth")
 
 
+def too_small_for_a_finger(page):
+    return page.locator("button:not(.skip), .button, nav a, select, input:not([type=checkbox]), summary").evaluate_all(
+        """controls => controls.filter(control => {
+            const {width, height} = control.getBoundingClientRect();
+            return control.checkVisibility() && Math.min(width, height) < 43.5;
+        }).map(control => control.outerHTML)"""
+    )
+
+
 @pytest.mark.parametrize("scheme, width", [("light", 1280), ("dark", 360)])
 def test_every_page_is_accessible_fits_the_screen_and_asks_only_the_relay(relay, browse, scheme, width):
     page = browse("about:blank", color_scheme=scheme, viewport={"width": width, "height": 800})
@@ -52,6 +65,7 @@ def test_every_page_is_accessible_fits_the_screen_and_asks_only_the_relay(relay,
         audit = Axe().run(page, options={"preload": False, "resultTypes": ["violations"]})
         assert audit.violations_count == 0, f"{path}: {audit.generate_report()}"
         assert not overflows(page), path
+        assert width > 720 or too_small_for_a_finger(page) == [], path
     assert asked and all(url.startswith(relay.url) for url in asked)
 
 
@@ -74,10 +88,20 @@ def test_the_longest_names_fit_a_phone(machine, visit):
     machine.present({"worker": worker, "status": "s" * 256, "branch": "b" * 256})
     machine.send(worker, "x" * 5000, category="c" * 64, kind="k" * 64)
     assert machine.lease("holder", "r" * 512) and not machine.lease(worker, "r" * 512)
-    for tab, words in [("friction", worker), ("log", worker), ("workers", worker), ("leases", "r" * 512)]:
-        page = visit(tab, viewport={"width": 360, "height": 800})
+    machine.ask(worker, "q" * 500, ["c" * 100])
+    machine.attach(worker, "", "f" * 255, b"file", to="@*/human")
+    machine.take(worker, machine.add_task("t" * 500, paths=["p" * 512]))
+    machine.share(worker, "b" * 256, {"p" * 512: [(1, 1)]}, [("p" * 512, None)])
+    page = visit("", viewport={"width": 360, "height": 800})
+    tabs = {"Needs you": "f" * 255, "Friction": worker, "Log": "x" * 500, "Workers": "s" * 256, "Leases": "r" * 512}
+    for tab, words in {**tabs, "Tasks": "t" * 500}.items():
+        page.get_by_role("navigation").get_by_role("link", name=tab).click()
         expect(page.locator("main")).to_contain_text(words)
         assert not overflows(page), tab
+    page.get_by_role("button", name="Add a task").click()
+    expect(page.get_by_role("button", name="Add task")).to_be_in_viewport(ratio=1)
+    assert page.get_by_role("dialog").evaluate("dialog => dialog.scrollWidth <= dialog.clientWidth")
+    assert too_small_for_a_finger(page) == []
 
 
 def test_empty_tabs_say_what_to_do(relay, machine, visit):

@@ -13,6 +13,8 @@ const LABELS = new Map([
   ["check_repeated", "Repeated checks"],
   ["conflict_predicted", "Predicted conflicts"],
   ["edit_under_lease", "Edits under a lease"],
+  ["question_unanswered", "Unanswered questions"],
+  ["task_stranded", "Stranded tasks"],
 ]);
 
 /** The name that the relay's summary counts a signal under. */
@@ -53,7 +55,7 @@ export function sum(counts) {
 
 /** One bar in a colour for each signal. `share` is its length, from 0 to 1. */
 export function stack(counts, share) {
-  const parts = [...counts].sort(([a], [b]) => colourOf(a).localeCompare(colourOf(b)));
+  const parts = [...counts].sort(([a], [b]) => colourOf(a).localeCompare(colourOf(b), "en", { numeric: true }));
   return el(
     "span.stacked",
     { "--share": share },

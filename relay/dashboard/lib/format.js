@@ -42,6 +42,11 @@ export function counted(count, one, many = `${one}s`) {
   return `${number(count)} ${count === 1 ? one : many}`;
 }
 
+export function bytes(size) {
+  if (size < 1024) return counted(size, "byte");
+  return size < 1024 ** 2 ? `${number(size / 1024, 1)} KiB` : `${number(size / 1024 ** 2, 1)} MiB`;
+}
+
 function relative(time) {
   const ahead = new Date(time) - now();
   const distance = Math.abs(ahead);

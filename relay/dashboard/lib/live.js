@@ -15,10 +15,10 @@ export async function pause(ms) {
 }
 
 /**
- * Fills `target` with what `draw` resolves to, now and every `periodMs`, until `signal` aborts. While the
- * relay is away the last drawing stays. Returns a function that draws again at once.
+ * Gives `show` what `load` resolves to, now and every `periodMs`, until `signal` aborts. Returns a function that loads
+ * again at once, and drops the result of any load that is under way.
  */
-export function keepDrawn(target, signal, draw, periodMs = 5_000) {
+export function poll(signal, periodMs, { load, show, fail }) {
   let latest = 0;
   async function refresh() {
     const turn = ++latest;
@@ -26,12 +26,12 @@ export function keepDrawn(target, signal, draw, periodMs = 5_000) {
     while (current()) {
       let wait = periodMs;
       try {
-        const drawing = await draw();
-        if (current()) fill(target, drawing);
+        const loaded = await load();
+        if (current()) show(loaded);
       } catch (error) {
         if (!current()) return;
         if (error.passing) wait = RETRY_MS;
-        if (!error.passing || !target.hasChildNodes()) fill(target, failure(error));
+        fail?.(error);
         if (!(error instanceof Problem)) reportError(error);
       }
       await pause(wait);
@@ -39,4 +39,15 @@ export function keepDrawn(target, signal, draw, periodMs = 5_000) {
   }
   refresh();
   return () => void refresh();
+}
+
+/** While the relay is away, the last drawing stays. */
+export function showFailure(target, error) {
+  if (!error.passing || !target.hasChildNodes()) fill(target, failure(error));
+}
+
+/** Polls `draw`, and fills `target` with what it resolves to. */
+export function keepDrawn(target, signal, draw, periodMs = 5_000) {
+  const show = (drawing) => fill(target, drawing);
+  return poll(signal, periodMs, { load: draw, show, fail: (error) => showFailure(target, error) });
 }

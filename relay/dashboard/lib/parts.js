@@ -1,9 +1,15 @@
 // The pieces that every view is built from.
 
 import { el, fill } from "./dom.js";
+import { number } from "./format.js";
 
 const PREVIEW_CHARACTERS = 600;
 const PREVIEW_LINES = 8;
+const PRIORITY_TONES = new Map([
+  ["low", "plain"],
+  ["high", "warn"],
+  ["critical", "bad"],
+]);
 
 export function card({ title, aside, wide }, ...children) {
   return el(
@@ -62,12 +68,26 @@ export function badge(text, tone = "plain") {
   return el("span.badge", { "data-tone": tone }, text);
 }
 
+/** Nothing for the normal priority. */
+export function priorityBadge(priority) {
+  return PRIORITY_TONES.has(priority) && badge(priority, PRIORITY_TONES.get(priority));
+}
+
+export function success(...children) {
+  return el("p.success", children);
+}
+
 export function failure(error) {
   return el("p.failure", { role: "alert" }, error.message);
 }
 
 export function muted(...children) {
   return el("span.muted", children);
+}
+
+/** Says how many items of `list` come after the first `shown`. */
+export function andMore(list, shown) {
+  return list.length > shown && el("p.muted", `And ${number(list.length - shown)} more.`);
 }
 
 /** `@machine/worker`. */
@@ -112,24 +132,4 @@ export async function attempt(button, outcome, action) {
   } finally {
     button.ariaDisabled = null;
   }
-}
-
-/** Resolves to whether the person chose `verb`. */
-export function confirmed(question, consequence, verb) {
-  const button = (selector, label) => el(selector, { onclick: () => dialog.close(label) }, label);
-  const dialog = el(
-    "dialog",
-    { "aria-label": question },
-    el("h2", question),
-    el("p", consequence),
-    el("div.row.end", button("button", "Cancel"), button("button.danger", verb)),
-  );
-  document.body.append(dialog);
-  dialog.showModal();
-  return new Promise((resolve) => {
-    dialog.addEventListener("close", () => {
-      dialog.remove();
-      resolve(dialog.returnValue === verb);
-    });
-  });
 }

@@ -3,14 +3,16 @@
 // A vault's name goes into the paths of requests, so a link must not be able to put anything else there.
 const VAULT_NAME = /^[a-z0-9][a-z0-9_-]*$/;
 
+export const FIRST_TAB = "needs";
+
 export function current() {
   const [path, ...query] = location.hash.slice(1).split("?");
-  const [section = "vaults", vault, tab = "friction"] = path.split("/").filter(Boolean);
+  const [section = "vaults", vault, tab = FIRST_TAB] = path.split("/").filter(Boolean);
   const place = vault && !VAULT_NAME.test(vault) ? { section: "nowhere" } : { section, vault, tab };
   return { ...place, query: new URLSearchParams(query.join("?")) };
 }
 
-export function toVault(vault, tab = "friction", query = {}) {
+export function toVault(vault, tab = FIRST_TAB, query = {}) {
   return withQuery(`#/vaults/${vault}/${tab}`, new URLSearchParams(query));
 }
 

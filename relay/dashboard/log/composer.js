@@ -1,24 +1,18 @@
 // The form that sends a message.
 
-import { Problem, call, inVault } from "../lib/api.js";
 import { el, fill } from "../lib/dom.js";
-import { attempt, card, field, muted } from "../lib/parts.js";
+import { attempt, card, field, muted, success } from "../lib/parts.js";
+import { WORKER } from "../lib/writer.js";
 import { authorOf } from "./threads.js";
 
-// `crypto.randomUUID` exists only over https and on localhost.
-function newKey() {
-  return `dashboard-${crypto.getRandomValues(new BigUint64Array(2)).join("-")}`;
-}
-
-export function composer(vault, session, firstRecipient) {
+export function composer(writer, session, firstRecipient) {
   const plain = { autocapitalize: "none", spellcheck: "false" };
-  const worker = el("input", { ...plain, required: true, value: localStorage.getItem("hive.worker") ?? "dashboard" });
+  const worker = el("input", { ...plain, required: true, value: localStorage.getItem("hive.worker") ?? WORKER });
   const to = el("input", { ...plain, list: "recipients", placeholder: "Everyone in the vault", value: firstRecipient });
   const text = el("textarea", { required: true, rows: 4, onkeydown: sendOnControlEnter });
   const [recipients, context] = [el("datalist", { id: "recipients" }), el("div")];
   const [button, outcome] = [el("button.primary", "Send"), el("div", { role: "status" })];
   let answered;
-  let unconfirmed;
 
   function sendOnControlEnter(event) {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
@@ -33,24 +27,12 @@ export function composer(vault, session, firstRecipient) {
 
   async function send() {
     const message = { body: text.value, to: to.value.trim() || undefined, reply_to: answered?.id };
-    // Trying the same message again keeps its key, so a lost answer cannot store it twice.
-    const content = JSON.stringify([message, worker.value]);
-    if (unconfirmed?.content !== content) unconfirmed = { content, key: newKey() };
-    const {
-      results: [result],
-    } = await post({ ...message, key: unconfirmed.key });
-    if (result.error) throw new Problem(result.error);
-    unconfirmed = undefined;
+    if (session.machine) localStorage.setItem("hive.worker", worker.value.trim());
+    const sender = session.machine && { worker: worker.value.trim(), privacy: answered?.privacy };
+    const { seq } = await writer.append({ ...message, ...sender });
     if (text.value === message.body) text.value = "";
     answer(undefined);
-    return el("p.success", `Sent as #${result.seq}.`);
-  }
-
-  function post(message) {
-    if (!session.machine) return call("POST", `v1/admin/vaults/${vault}/messages`, { body: message });
-    localStorage.setItem("hive.worker", worker.value.trim());
-    const entry = { ...message, worker: worker.value.trim(), privacy: answered?.privacy };
-    return call("POST", inVault(vault, "entries"), { body: { entries: [entry] } });
+    return success(`Sent as #${seq}.`);
   }
 
   function onsubmit(event) {

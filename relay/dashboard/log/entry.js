@@ -1,16 +1,19 @@
 // One entry of the log.
 
 import { get, inVault } from "../lib/api.js";
+import { attachmentLinks } from "../lib/attachments.js";
 import { el, fill } from "../lib/dom.js";
 import { exact, when } from "../lib/format.js";
-import { badge, facts, failure, muted, name, prose } from "../lib/parts.js";
+import { badge, facts, failure, muted, name, priorityBadge, prose } from "../lib/parts.js";
 import { toVault } from "../lib/route.js";
+import { choicesOf } from "./question.js";
 import { authorOf } from "./threads.js";
 
-const PRIORITY_TONES = { high: "warn", critical: "bad" };
+const WARNING_KINDS = new Set(["notice", "hive:unanswered"]);
 
 export function entryArticle(vault, entry, onReply) {
   const details = el("div");
+  const choices = choicesOf(entry);
   const ontoggle = ({ target }) => target.open && showDetails(details, vault, entry);
   return el(
     "article.entry",
@@ -23,15 +26,24 @@ export function entryArticle(vault, entry, onReply) {
         name(authorOf(entry)),
         entry.role && muted(el("bdi", entry.role)),
         entry.to && [muted("→"), name(entry.to)],
+        choices && badge("question", "info"),
         labels(entry),
         el("span.muted.last", when(entry.stored_at)),
       ),
       entry.body && prose(entry.id, entry.body),
+      choices?.length > 0 &&
+        el(
+          "p.row",
+          muted("Choices:"),
+          choices.map((choice) => badge(choice)),
+        ),
+      attachmentLinks(vault, entry.id, entry.data?.attachments),
       el(
         "div.actions",
         onReply && el("button.link", { onclick: () => onReply(entry) }, "Reply"),
         entry.kind === "run" &&
           el("a", { href: toVault(vault, "runs", { run: entry.data?.run ?? entry.id }) }, "Open the run"),
+        entry.kind === "hive:task" && el("a", { href: toVault(vault, "tasks") }, "Open the tasks"),
         el("details", { ontoggle }, el("summary", "Details"), details),
       ),
     ),
@@ -39,12 +51,14 @@ export function entryArticle(vault, entry, onReply) {
 }
 
 function labels({ kind, data, category, priority, privacy }) {
-  const subject = [data?.step, data?.name].find((text) => typeof text === "string");
+  const source = kind === "hive:memory" && data?.source;
+  const subject = [data?.step, data?.name, source].find((text) => typeof text === "string");
+  const word = kind.replace(/^hive:/, "");
   return [
     kind !== "message" &&
-      badge(subject ? `${kind}: ${subject.slice(0, 128)}` : kind, kind === "notice" ? "warn" : "info"),
+      badge(subject ? `${word}: ${subject.slice(0, 128)}` : word, WARNING_KINDS.has(kind) ? "warn" : "info"),
     category && badge(category),
-    priority in PRIORITY_TONES && badge(priority, PRIORITY_TONES[priority]),
+    priorityBadge(priority),
     privacy === "private" && badge("private"),
   ];
 }

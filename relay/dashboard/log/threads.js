@@ -1,8 +1,15 @@
 // Groups entries into conversations, and filters them.
 
+// The field of a step's data that names what it is a step of.
+const PARENT_FIELDS = new Map([
+  ["handoff", "handoff"],
+  ["run", "run"],
+  ["hive:task", "task"],
+]);
+
 /** The id of the entry that this one answers or continues. */
 export function parentOf(entry) {
-  const continued = entry.kind === "handoff" || entry.kind === "run" ? entry.data?.[entry.kind] : undefined;
+  const continued = PARENT_FIELDS.has(entry.kind) && entry.data?.[PARENT_FIELDS.get(entry.kind)];
   return entry.reply_to ?? (typeof continued === "string" ? continued : undefined);
 }
 

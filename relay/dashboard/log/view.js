@@ -12,9 +12,9 @@ import { filterOf, threadsOf } from "./threads.js";
 
 const THREADS_PER_PAGE = 100;
 
-export function logView({ root, vault, session, signal }) {
+export function logView({ root, vault, session, writer, signal }) {
   const recipient = current().query.get("to");
-  const form = session.rights === "read_only" ? undefined : composer(vault, session, recipient);
+  const form = writer && composer(writer, session, recipient);
   const [choices, notice, outcome] = [el("div.row"), el("div"), el("div")];
   const list = threadList(vault, form?.replyTo);
   const search = el("input", {

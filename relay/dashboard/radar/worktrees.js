@@ -2,22 +2,24 @@
 
 import { get, inVault } from "../lib/api.js";
 
-/** Returns a function that gives the current worktrees. It fetches only those that have changed. */
-export function follow(vault, signal) {
-  const held = new Map();
-  return async () => {
-    let after = Math.max(0, ...held.keys());
-    for (;;) {
-      const page = await get(inVault(vault, "worktrees"), { after }, signal);
-      for (const worktree of page.worktrees) held.set(worktree.version, read(worktree));
-      const current = new Set(page.versions);
-      for (const version of held.keys()) if (!current.has(version)) held.delete(version);
-      const missing = page.versions.find((version) => !held.has(version));
-      if (missing === undefined || missing - 1 === after) break;
-      after = missing - 1;
-    }
-    return [...held.values()].sort((a, b) => a.address.localeCompare(b.address) || a.id.localeCompare(b.id));
-  };
+// For each vault, its worktrees by version. Every view shares them.
+const heldByVault = new Map();
+
+/** Fetches only the worktrees that have changed since the last call. */
+export async function currentWorktrees(vault, signal) {
+  if (!heldByVault.has(vault)) heldByVault.set(vault, new Map());
+  const held = heldByVault.get(vault);
+  let after = Math.max(0, ...held.keys());
+  for (;;) {
+    const page = await get(inVault(vault, "worktrees"), { after }, signal);
+    for (const worktree of page.worktrees) held.set(worktree.version, read(worktree));
+    const current = new Set(page.versions);
+    for (const version of held.keys()) if (!current.has(version)) held.delete(version);
+    const missing = page.versions.find((version) => !held.has(version));
+    if (missing === undefined || missing - 1 === after) break;
+    after = missing - 1;
+  }
+  return [...held.values()].sort((a, b) => a.address.localeCompare(b.address) || a.id.localeCompare(b.id));
 }
 
 function read({ id, machine, version, summary }) {

@@ -1,10 +1,11 @@
 // For admins: invites and machines.
 
 import { call, get } from "../lib/api.js";
+import { openDialog, outcomeOf } from "../lib/dialog.js";
 import { el, fill } from "../lib/dom.js";
 import { when } from "../lib/format.js";
 import { keepDrawn } from "../lib/live.js";
-import { attempt, badge, card, confirmed, empty, field, name, select, table } from "../lib/parts.js";
+import { attempt, badge, card, empty, field, name, select, success, table } from "../lib/parts.js";
 import { toVault } from "../lib/route.js";
 
 const LIFETIMES = [
@@ -14,19 +15,15 @@ const LIFETIMES = [
 ];
 
 export function accessView({ root, signal }) {
-  const [lists, outcome, vaultNames] = [
-    el("div.stack"),
-    el("div", { role: "status" }),
-    el("datalist", { id: "vault-names" }),
-  ];
+  const lists = el("div.stack");
+  const vaultNames = el("datalist", { id: "vault-names" });
+  const { outcome, onDone } = outcomeOf(() => refresh());
   const read = (path) => get(path, {}, signal);
 
   function revoker(path, what, consequence) {
-    async function revoke({ currentTarget: button }) {
-      if (!(await confirmed(`Revoke ${what}?`, consequence, "Revoke"))) return;
-      await attempt(button, outcome, () => call("DELETE", path).then(() => el("p.success", `Revoked ${what}.`)));
-      refresh();
-    }
+    const action = () => call("DELETE", path).then(() => success(`Revoked ${what}.`));
+    const dialog = { title: `Revoke ${what}?`, verb: "Revoke", isDestructive: true, action, onDone };
+    const revoke = () => openDialog(dialog, el("p.muted", consequence));
     return el("button", { onclick: revoke, "data-key": path, "aria-label": `Revoke ${what}` }, "Revoke");
   }
 

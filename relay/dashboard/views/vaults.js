@@ -9,9 +9,10 @@ import { counted, number, span, when } from "../lib/format.js";
 import { keepDrawn } from "../lib/live.js";
 import { badge, empty, muted, noMachines } from "../lib/parts.js";
 import { changed, current, toVault } from "../lib/route.js";
+import { gatherNeeds } from "../needs/gather.js";
 import { isSilent } from "./workers.js";
 
-// Each card takes three requests.
+// Each card takes seven or eight requests.
 const CARDS_PER_PAGE = 24;
 const WINDOW = { since: "7d" };
 
@@ -21,8 +22,13 @@ export function vaultsView({ root, session, signal }) {
     if (!vaults.length) return noVaults(session);
     vaults.sort((a, b) => isUnused(a) - isUnused(b));
     const most = Number(current().query.get("show")) || CARDS_PER_PAGE;
+    const cards = await Promise.all(vaults.slice(0, most).map((vault) => vaultCard(vault, signal)));
+    cards.sort((a, b) => b.isNeeded - a.isNeeded);
     return [
-      el("div.cards", await Promise.all(vaults.slice(0, most).map((vault) => vaultCard(vault, signal)))),
+      el(
+        "div.cards",
+        cards.map(({ element }) => element),
+      ),
       vaults.length > most && el("a.button", { href: changed({ show: most + CARDS_PER_PAGE }) }, "Show more vaults"),
     ];
   }
@@ -45,12 +51,21 @@ function isUnused(vault) {
 
 async function vaultCard(vault, signal) {
   const lastEntry = vault.last_entry_at ? ["last entry ", when(vault.last_entry_at)] : "no entries yet";
-  return el(
+  const [needs, figures] = isUnused(vault)
+    ? [undefined, noMachines(vault.name)]
+    : await Promise.all([gatherNeeds(vault.name, signal), week(vault, signal)]);
+  const isNeeded = needs?.count > 0;
+  const element = el(
     "a.card.vault",
     { href: toVault(vault.name), "data-key": vault.name },
-    el("header", el("h2", vault.name), muted(lastEntry)),
-    isUnused(vault) ? noMachines(vault.name) : await week(vault, signal),
+    el(
+      "header",
+      el("div.row", el("h2", vault.name), isNeeded && el("span.count", `Needs you: ${number(needs.count)}`)),
+      muted(lastEntry),
+    ),
+    figures,
   );
+  return { element, isNeeded };
 }
 
 async function week(vault, signal) {
@@ -62,13 +77,14 @@ async function week(vault, signal) {
   ]);
   const [unusual] = summary.unusual_hours;
   const silent = roster.machines.filter(isSilent).length;
+  const live = roster.workers.filter((worker) => worker.live).length;
   const rate = summary.score.per_agent_hour;
   const figure = (value, label) => el("div", el("strong", value), muted(label));
   return [
     el(
       "div.figures",
       figure(rate === null ? "–" : [number(rate, 2), trend(summary.score.rate_percent)], "signals per agent-hour"),
-      figure(number(roster.workers.filter((worker) => worker.live).length), "working"),
+      figure(number(live), live === 1 ? "worker" : "workers"),
       figure(number(roster.machines.length), roster.machines.length === 1 ? "machine" : "machines"),
     ),
     sparkline(hoursOf(table, summary, roster.machines)),

@@ -1,22 +1,27 @@
 // Who holds what, and what is being passed on.
 
 import { get, inVault } from "../lib/api.js";
+import { openDialog, outcomeOf } from "../lib/dialog.js";
 import { el } from "../lib/dom.js";
 import { when } from "../lib/format.js";
 import { keepDrawn } from "../lib/live.js";
-import { badge, card, empty, muted, name, prose, table } from "../lib/parts.js";
+import { badge, card, empty, muted, name, prose, success, table } from "../lib/parts.js";
+import { stateBadge } from "../tasks/list.js";
 
-const TONES = { offered: "info", accepted: "good", declined: "warn", expired: "bad" };
-
-export function workView({ root, vault, signal }) {
+export function workView({ root, vault, writer, signal }) {
   const read = (rest) => get(inVault(vault, rest), {}, signal);
-  keepDrawn(root, signal, async () => {
+  const { outcome, onDone } = outcomeOf(() => refresh());
+  const lists = el("div.stack");
+  const headings = ["Resource", "Holder", "Role", "Ends", ...(writer ? ["Actions"] : [])];
+  const row = (lease) => [...leaseRow(lease), ...(writer ? [releaseButton(lease, writer, onDone)] : [])];
+  root.append(outcome, lists);
+  const refresh = keepDrawn(lists, signal, async () => {
     const [{ leases }, { handoffs }] = await Promise.all([read("leases"), read("handoffs")]);
     return [
       card(
         { title: "Leases" },
         leases.length
-          ? table(["Resource", "Holder", "Role", "Ends"], leases.map(leaseRow))
+          ? table(headings, leases.map(row))
           : empty(
               "Nothing is leased",
               "A lease keeps other workers off a path while one edits it:",
@@ -46,6 +51,17 @@ function leaseRow(lease) {
   ];
 }
 
+function releaseButton({ resource, machine, worker }, writer, onDone) {
+  const action = () => writer.forceRelease(resource).then(() => success("Released ", el("code", resource), "."));
+  const onclick = () =>
+    openDialog(
+      { title: "Release this lease?", verb: "Release lease", isDestructive: true, action, onDone },
+      el("p", el("code", resource), " is held by ", name(`@${machine}/${worker}`), "."),
+      el("p.muted", "Every lease that overlaps it ends. Each holder is told, but may be in the middle of an edit."),
+    );
+  return el("button", { onclick, "data-key": `release ${resource}`, "aria-label": `Release: ${resource}` }, "Release");
+}
+
 function handoffItem(handoff) {
   const terms = [
     ["branch", handoff.branch],
@@ -56,14 +72,14 @@ function handoffItem(handoff) {
     "li",
     el(
       "div.row",
-      badge(handoff.state, TONES[handoff.state]),
+      stateBadge(handoff.task_state),
       name(handoff.from),
       muted("to"),
       name(handoff.to),
       handoff.answered_by && [muted("answered by"), name(handoff.answered_by)],
       el(
         "span.muted.last",
-        handoff.state === "offered" ? ["expires ", when(handoff.deadline)] : ["offered ", when(handoff.offered_at)],
+        handoff.task_state === "open" ? ["expires ", when(handoff.deadline)] : ["offered ", when(handoff.offered_at)],
       ),
     ),
     prose(handoff.id, handoff.summary),

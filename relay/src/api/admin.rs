@@ -8,7 +8,7 @@ use axum::{
 use hive_protocol::{
     address::{ADMIN, Address},
     admin::{Audit, Invites, IssuedScriptToken, KeyRotation, Machines, NewInvite},
-    entry::NewEntry,
+    entry::{NewEntry, Priority},
     lease::{LeaseRequest, Leases, Resource},
     log::AppendResponse,
     names::{Key, Kind, MachineName, VaultName, WorkerId},
@@ -274,6 +274,7 @@ pub struct AdminMessage {
     body: String,
     to: Option<Address>,
     reply_to: Option<Uuid>,
+    priority: Option<Priority>,
     /// With `data`, it makes the entry a step of a task or an edit of a note.
     kind: Option<Kind>,
     data: Option<serde_json::Value>,
@@ -297,6 +298,7 @@ pub async fn send_as_admin(
         body,
         to,
         reply_to,
+        priority,
         kind,
         data,
     }): Body<AdminMessage>,
@@ -305,6 +307,7 @@ pub async fn send_as_admin(
     let entry = NewEntry {
         to,
         reply_to,
+        priority,
         kind: kind.unwrap_or_default(),
         data,
         ..NewEntry::message(key, WorkerId::nearest(ADMIN), body)
