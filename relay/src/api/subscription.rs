@@ -26,7 +26,7 @@ impl Subscription {
         let slot = app
             .limits
             .open_reads
-            .take(reader.principal.id(), 1)
+            .take(slot_holder(&reader), 1)
             .ok_or_else(|| {
                 Error::new(Code::RateLimited, "Too many reads are open; close some")
                     .retry_after(Duration::from_secs(5))
@@ -61,5 +61,15 @@ impl Subscription {
                 () = self.log_reader.wait() => {}
             }
         }
+    }
+}
+
+/// A machine that holds a slot counts as alive. A browser tab must not make it look so, and so its
+/// sessions share an id of their own.
+fn slot_holder(reader: &Reader) -> Uuid {
+    let id = reader.principal.id();
+    match reader.principal.session {
+        Some(_) => Uuid::from_u128(!id.as_u128()),
+        None => id,
     }
 }

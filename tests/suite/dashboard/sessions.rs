@@ -255,7 +255,7 @@ fn an_open_tab_does_not_keep_an_ephemeral_machine_enrolled() {
     let browser = Browser::open(&relay, &machine_link(&relay.machine("runner")));
     relay.sql("update machines set ephemeral_seconds = 2");
     until("the machine retires", || {
-        browser.get("/v1/vaults/payments/workers").json()["code"] == "machine_revoked"
+        browser.get("/v1/vaults/payments/entries?wait=20").json()["code"] == "machine_revoked"
     });
 }
 
