@@ -2,12 +2,15 @@
 //! applied.
 
 mod apply;
+mod base;
 mod bundles;
 mod changes;
 mod definitions;
+mod holder;
 mod implement;
 mod judge;
 mod merge;
+mod obstacle;
 mod participant;
 mod plan;
 mod sandbox;
@@ -25,10 +28,10 @@ pub use self::{
     unattended::take_due_checks,
 };
 
+/// The worker that the connector writes as when it acts in a run by itself.
+const VERIFIER: &str = "verifier";
+
 /// Enough of a run's id for a branch or a table.
 fn short_id(run: uuid::Uuid) -> String {
     run.to_string()[..8].into()
 }
-
-/// In the home. It holds the worktrees that were given no other place.
-pub const WORKTREES_FOLDER: &str = "runs/worktrees";

@@ -8,40 +8,33 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use hive_protocol::{run::CommitId, terminal::escape_controls};
 
-use crate::platform::{
-    checkout::RUN_MARKER,
-    files::{self, RealPath},
-    git::{Git, fields},
-};
+use crate::platform::{checkout::RUN_MARKER, files::RealPath, git::Git};
 
 /// The worktree that has `branch` checked out, else the one that was made for it and has since left
 /// it.
 async fn find(checkout: &Git, branch: &str) -> Result<Option<PathBuf>> {
-    let listing = checkout
-        .bytes(&["worktree", "list", "--porcelain", "-z"], &[])
-        .await?;
-    let wanted = format!("branch refs/heads/{branch}");
-    let mut paths: Vec<PathBuf> = Vec::new();
-    for field in fields(&listing) {
-        paths.extend(field.strip_prefix(b"worktree ").map(files::path_from_bytes));
-        if field == wanted.as_bytes() {
-            return Ok(paths.pop());
-        }
+    let worktrees = checkout.worktrees().await?;
+    if let Some((path, _)) = worktrees
+        .iter()
+        .find(|(_, it)| it.as_deref() == Some(branch))
+    {
+        return Ok(Some(path.clone()));
     }
-    for path in paths {
-        let marker = Git::checkout(&path).path_of(RUN_MARKER).await;
-        if marker.is_ok_and(|marker| {
-            fs::read(marker).is_ok_and(|made_for| made_for == branch.as_bytes())
-        }) {
+    for (path, _) in worktrees {
+        if is_made_for(&path, branch).await {
             return Ok(Some(path));
         }
     }
     Ok(None)
 }
 
+pub async fn is_made_for(path: &Path, branch: &str) -> bool {
+    let marker = Git::checkout(path).path_of(RUN_MARKER).await;
+    marker.is_ok_and(|marker| fs::read(marker).is_ok_and(|made_for| made_for == branch.as_bytes()))
+}
+
 /// The worktree of `branch`, made at `path` if there is none. Work that is already there is kept.
 pub async fn ensure(checkout: &Git, branch: &str, base: &CommitId, path: &Path) -> Result<PathBuf> {
-    checkout.require_base(base).await?;
     match find(checkout, branch).await? {
         Some(found) if found.is_dir() => return Ok(found),
         Some(deleted) => drop(
