@@ -11,7 +11,7 @@ import { empty, failure } from "./lib/parts.js";
 import * as route from "./lib/route.js";
 import { writerOf } from "./lib/writer.js";
 import { keepCounted } from "./needs/count.js";
-import { vaultsView } from "./views/vaults.js";
+import { isUnused, vaultsView } from "./views/vaults.js";
 
 const main = document.getElementById("page");
 let session;
@@ -68,9 +68,9 @@ function showSignIn() {
   );
 }
 
-/** A viewer with one vault has nothing to choose from. */
+/** A viewer with one vault in use has nothing to choose from. */
 async function openOnlyVault() {
-  const { vaults } = await get("v1/vaults");
+  const vaults = (await get("v1/vaults")).vaults.filter((vault) => !isUnused(vault));
   if (vaults.length === 1 && !location.hash) history.replaceState(null, "", route.toVault(vaults[0].name));
 }
 

@@ -95,6 +95,11 @@ export function name(address) {
   return el("span.name", address);
 }
 
+/** A button that each item of a list has. Its accessible name says which item it acts on. */
+export function itemButton(label, { subject, key = subject, onclick }) {
+  return el("button", { onclick, "data-key": `${label} ${key}`, "aria-label": `${label}: ${subject}` }, label);
+}
+
 export function field(label, control) {
   return el("label.field", el("span", label), control);
 }

@@ -45,13 +45,14 @@ export function questionList(vault, writer, onSettled) {
 }
 
 function description(vault, entry) {
+  const href = toVault(vault, "log", { q: entry.id });
   return [
     el(
       "div.row",
       name(authorOf(entry)),
       priorityBadge(entry.priority),
       entry.privacy === "private" && badge("private"),
-      el("a.last", { href: toVault(vault, "log", { q: entry.id }), title: "Show it in the log" }, when(entry.stored_at)),
+      el("a.last", { href, title: "Show it in the log" }, when(entry.stored_at)),
     ),
     prose(entry.id, entry.body),
     attachmentLinks(vault, entry.id, entry.data?.attachments),
@@ -69,7 +70,8 @@ function answerForm(entry, writer, { onAttempt, onSettled }) {
   const placeholder = choices?.length ? "Or write another answer" : `Write ${choices ? "an answer" : "a reply"}`;
   const text = el("input", { required: true, pattern: ".*\\S.*", "aria-label": label, placeholder, dir: "auto" });
   const send = el("button", "Send");
-  const dismissButton = el("button", { type: "button", hidden: Boolean(choices), onclick: onClick(dismiss) }, "Dismiss");
+  const dismissButton = el("button", { type: "button", onclick: onClick(dismiss) }, "Dismiss");
+  dismissButton.hidden = Boolean(choices);
   const outcome = el("div", { role: "status" });
 
   // The key follows from the entry, so no click, retry or second tab can answer it twice.

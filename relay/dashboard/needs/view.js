@@ -25,7 +25,8 @@ export function needsView({ root, vault, writer, signal }) {
     fill(
       others,
       !count && el("div.card", nothing()),
-      tasks.length > 0 && card({ title: "Stalled tasks", aside: moreTasks }, taskList(tasks, { vault, writer, onDone })),
+      tasks.length > 0 &&
+        card({ title: "Stalled tasks", aside: moreTasks }, taskList(tasks, { vault, writer, onDone })),
       runs.length > 0 &&
         card(
           { title: "Stalled runs" },

@@ -4,7 +4,7 @@ import { attachmentLinks } from "../lib/attachments.js";
 import { openDialog } from "../lib/dialog.js";
 import { el } from "../lib/dom.js";
 import { when } from "../lib/format.js";
-import { badge, muted, name, priorityBadge, prose, success } from "../lib/parts.js";
+import { badge, itemButton, muted, name, priorityBadge, prose, success } from "../lib/parts.js";
 
 export const TASK_KIND = "hive:task";
 
@@ -57,7 +57,7 @@ function heading(task) {
 
 function stallReason({ state }) {
   return state === "blocked"
-    ? "A prerequisite ended without being done, so this cannot start. Cancel it, and add it again if it is still wanted."
+    ? "A prerequisite ended without being done, so this cannot start. If it is still wanted, add it again."
     : "It came back from its worker, and nobody has taken it since.";
 }
 
@@ -83,7 +83,7 @@ function buttons(task, writer, onDone) {
     }
     const dialog = { title: `${label} this task?`, verb: `${label} task`, isDestructive: true, action, onDone };
     const onclick = () => openDialog(dialog, el("blockquote", titleOf(task)), el("p.muted", consequence));
-    return el("button", { onclick, "data-key": `${label} ${task.id}`, "aria-label": `${label}: ${titleOf(task)}` }, label);
+    return itemButton(label, { key: task.id, subject: titleOf(task), onclick });
   }
   const release = () =>
     button("Release", `${task.worker} loses it and its leases, and is told. Another worker can take it.`, "Released.", {

@@ -5,7 +5,7 @@ import { openDialog, outcomeOf } from "../lib/dialog.js";
 import { el } from "../lib/dom.js";
 import { counted, when } from "../lib/format.js";
 import { keepDrawn } from "../lib/live.js";
-import { badge, card, disclosure, empty, field, muted, name, prose, select, success } from "../lib/parts.js";
+import { badge, card, disclosure, empty, field, itemButton, muted, name, prose, select, success } from "../lib/parts.js";
 
 const TONES = { blocker: "bad", decision: "info", discovery: "plain", progress: "good" };
 const ORDER = Object.keys(TONES);
@@ -14,10 +14,11 @@ export function notesView({ root, vault, writer, signal }) {
   const { outcome, onDone } = outcomeOf(() => refresh());
   const list = el("div");
 
-  /** The edit names the version that the viewer saw, so the relay keeps it as a conflict if that is no longer the newest. */
+  /** The edit names the version that the viewer saw. If there is a newer one, the relay keeps it as a conflict. */
   async function save(note, body, change) {
     const resolves = note.conflicts.map((edit) => edit.id);
-    const data = { name: note.name, type: note.type, base_version: note.version, base_id: note.id, resolves, ...change };
+    const base = { base_version: note.version, base_id: note.id, resolves };
+    const data = { name: note.name, type: note.type, ...base, ...change };
     const { id, seq } = await writer.append({ kind: "note", body, data });
     // The edit is stored, so a failure to read it back must not invite a second one.
     const notes = await notesAfter(vault, seq - 1, signal).catch(() => []);
@@ -76,8 +77,7 @@ function buttons(note, save, onDone) {
     const dialog = { title: `Remove ${note.name}?`, verb: "Remove note", isDestructive: true, action, onDone };
     openDialog(dialog, el("p.muted", "Workers will no longer find it."), discarded);
   }
-  const button = (label, onclick) =>
-    el("button", { onclick, "data-key": `${label} ${note.name}`, "aria-label": `${label}: ${note.name}` }, label);
+  const button = (label, onclick) => itemButton(label, { subject: note.name, onclick });
   return el("div.row", button("Edit", edit), button("Remove", remove));
 }
 

@@ -45,7 +45,7 @@ function noVaults(session) {
     : empty("This machine is in no vault", "Ask the relay’s operator for an invite, then run:", "hive join URL CODE");
 }
 
-function isUnused(vault) {
+export function isUnused(vault) {
   return !vault.machines.length && !vault.head;
 }
 

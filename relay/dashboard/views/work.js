@@ -5,7 +5,7 @@ import { openDialog, outcomeOf } from "../lib/dialog.js";
 import { el } from "../lib/dom.js";
 import { when } from "../lib/format.js";
 import { keepDrawn } from "../lib/live.js";
-import { badge, card, empty, muted, name, prose, success, table } from "../lib/parts.js";
+import { badge, card, empty, itemButton, muted, name, prose, success, table } from "../lib/parts.js";
 import { stateBadge } from "../tasks/list.js";
 
 export function workView({ root, vault, writer, signal }) {
@@ -59,7 +59,7 @@ function releaseButton({ resource, machine, worker }, writer, onDone) {
       el("p", el("code", resource), " is held by ", name(`@${machine}/${worker}`), "."),
       el("p.muted", "Every lease that overlaps it ends. Each holder is told, but may be in the middle of an edit."),
     );
-  return el("button", { onclick, "data-key": `release ${resource}`, "aria-label": `Release: ${resource}` }, "Release");
+  return itemButton("Release", { subject: resource, onclick });
 }
 
 function handoffItem(handoff) {
