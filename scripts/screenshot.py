@@ -15,6 +15,7 @@ from playwright.sync_api import sync_playwright
 
 # The file, the tab, the colour scheme, the height, and what shows that the page is drawn.
 PICTURES = [
+    ("dashboard-needs.png", "needs", "light", 1180, ".track"),
     ("dashboard.png", "friction", "light", 1138, ".drilldown li"),
     ("radar.png", "radar", "light", 588, ".track"),
     ("dashboard-log.png", "log", "dark", 760, ".entry"),

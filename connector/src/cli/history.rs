@@ -189,23 +189,15 @@ async fn keep_printing(
 
 pub async fn show(context: &Context, Show { id, save, raw }: Show) -> Result<()> {
     let (workstation, scope) = context.scope()?;
-    let tracked = history::track(
-        &workstation,
-        &scope.vault,
-        history::resolve_id(&workstation, &id)?,
-    )
-    .await?;
+    let id = history::resolve_id(&workstation, &id)?;
+    if let Some(folder) = save {
+        let saved = files::save_all(&workstation, &scope.vault, id, &folder).await?;
+        let text = context.fenced(&files::saved_lines(&saved), "the saved files");
+        return context.show(&serde_json::json!({"id": id, "saved": saved}), text);
+    }
+    let tracked = history::track(&workstation, &scope.vault, id).await?;
     if raw {
         return print_raw(&tracked.entry.sent.body);
-    }
-    if let Some(folder) = save {
-        let saved = files::save_all(&workstation, &scope.vault, &tracked.entry, &folder).await?;
-        let mut report = serde_json::to_value(&tracked)?;
-        report["saved"] = serde_json::to_value(&saved)?;
-        return context.show(
-            &report,
-            context.fenced(&files::saved_lines(&saved), "the saved files"),
-        );
     }
     context.show(
         &tracked,

@@ -12,7 +12,6 @@ use hive_protocol::{
     blob::{Attachment, Blob, BlobHash, Files},
     capability, limits,
     problem::Code,
-    raw::LogEntry,
 };
 use uuid::Uuid;
 
@@ -20,6 +19,7 @@ use crate::{
     home::{blobs, vault_id::VaultId},
     platform::files,
     relay::{BlobOwner, Failure},
+    store::journal,
     workstation::Workstation,
 };
 
@@ -119,10 +119,10 @@ pub async fn download(
 pub async fn save_all(
     workstation: &Workstation,
     vault: &VaultId,
-    entry: &LogEntry,
+    entry: Uuid,
     folder: &Path,
 ) -> Result<Vec<PathBuf>> {
-    let (attachments, entry) = (Files::of(&entry.sent).attachments, entry.id);
+    let attachments = named_in(workstation, vault, entry).await?.attachments;
     ensure!(
         !attachments.is_empty(),
         "entry {entry} has no files to save"
@@ -139,6 +139,20 @@ pub async fn save_all(
         saved.push(path.with_context(|| format!("cannot save a file in {}", folder.display()))?);
     }
     Ok(saved)
+}
+
+async fn named_in(workstation: &Workstation, vault: &VaultId, id: Uuid) -> Result<Files> {
+    if let Some(known) = workstation.store.read(|db| journal::find(db, id))? {
+        return Ok(Files::of(&known.entry.sent));
+    }
+    let routes = workstation.routes(vault)?;
+    match routes.entry(id).await {
+        // A task outlasts its entry.
+        Err(missing) if missing.code() == Some(Code::NotFound) => {
+            Ok(routes.task(id).await.or(Err(missing))?.files)
+        }
+        entry => Ok(Files::of(&entry?.sent)),
+    }
 }
 
 pub fn saved_lines(saved: &[PathBuf]) -> String {

@@ -75,7 +75,9 @@ pub fn advice_on_bare_name(db: &Db, vault: &VaultId, name: &WorkerId) -> Result<
     };
     Ok(match name.as_str().parse::<Role>() {
         _ if is_machine => format!("For the machine of that name, write @{name}."),
-        Ok(role) => format!("For that role on any machine, write '@*/{role}'."),
+        Ok(role) => format!(
+            "For that role on any machine, write '@*/{role}'; a machine's name needs an @ before it."
+        ),
         Err(_) => format!("For a worker on another machine, write @MACHINE/{name}."),
     })
 }

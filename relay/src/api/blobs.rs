@@ -30,7 +30,8 @@ use crate::{
     tasks,
 };
 
-const PART_BYTES: usize = 256 * 1024;
+/// Small, since each database connection keeps buffers of the largest size that it has carried.
+const PART_BYTES: usize = 60 * 1024;
 
 #[derive(Deserialize)]
 pub struct BlobPath {
@@ -193,7 +194,7 @@ fn open_body(app: &App, member: &Member, request: Request, max_bytes: u64) -> Re
     app.limits.charge(member.machine.id, 1)?;
     let length = request.body().size_hint().exact();
     check_size(length.unwrap_or(0), max_bytes)?;
-    let held_bytes = length.map_or(max_bytes as usize, |_| 4 * PART_BYTES);
+    let held_bytes = length.map_or(max_bytes as usize, |_| 8 * PART_BYTES);
     BodyReader::open(request, app, max_bytes as usize, held_bytes)
 }
 
@@ -218,16 +219,18 @@ async fn receive(
     let mut offset = query.offset.unwrap_or(0);
     // Read even after a refusal, so that a client that is still sending gets the answer.
     loop {
-        let part = body.read(PART_BYTES).await?;
-        if part.is_empty() {
+        let bytes = body.read(PART_BYTES).await?;
+        if bytes.is_empty() {
             break;
         }
-        if let Ok(open) = &mut upload
-            && let Err(error) = open.write(offset, &part).await
-        {
-            upload = Err(error);
+        for part in bytes.chunks(PART_BYTES) {
+            if let Ok(open) = &mut upload
+                && let Err(error) = open.write(offset, part).await
+            {
+                upload = Err(error);
+            }
+            offset = offset.saturating_add(part.len() as u64);
         }
-        offset = offset.saturating_add(part.len() as u64);
     }
     let StoredBlob {
         is_whole, received, ..

@@ -188,6 +188,7 @@ fn a_full_outbox_refuses_new_entries_and_evicts_nothing() {
 #[test]
 fn bad_input_to_send_names_its_fault() {
     let relay = Relay::start();
+    relay.machine("desk");
     let laptop = Workstation::joined(&relay, "laptop");
     laptop
         .command()
@@ -212,7 +213,6 @@ fn bad_input_to_send_names_its_fault() {
         .hive(&["send", "--reply-to", "beef", "x"])
         .fails_with("no entry");
     let advice = |name| laptop.hive(&["send", "--to", name, "x"]).stderr;
-    relay.machine("desk");
     hive_tests::until("the machine is known", || {
         advice("desk").contains("write @desk")
     });

@@ -12,10 +12,16 @@ fn pair() -> (Relay, Workstation, Workstation) {
 }
 
 fn ask(asker: &Workstation, to: &str, options: &[&str]) -> Ran {
+    let wait: &[&str] = if options.contains(&"--wait") {
+        &[]
+    } else {
+        &["--wait", "90s"]
+    };
     asker.hive(
         &[
             &["--json", "ask", "--as", "ann", to, "Which queue?"],
             options,
+            wait,
         ]
         .concat(),
     )
@@ -150,7 +156,7 @@ fn an_entry_for_people_reaches_no_agent_and_only_a_person_answers_it() {
             .unwrap();
 
         assert_eq!(next_id(&desk, "dev"), id);
-        desk.hive(&["reply", &id, "safe"]).ok();
+        desk.hive(&["reply", "--as", "dev", &id, "safe"]).ok();
         asking.join().unwrap().json()
     });
     assert_eq!(outcome["answer"]["body"], "safe");

@@ -28,7 +28,8 @@ fn an_asker_is_told_when_the_agent_that_read_its_question_goes_idle() {
     shows_as("idle");
 
     let told = thread::scope(|scope| {
-        let asking = scope.spawn(|| laptop.hive(&["ask", &address, "Which queue?"]));
+        let asking =
+            scope.spawn(|| laptop.hive(&["ask", &address, "Which queue?", "--wait", "90s"]));
         until("the agent is shown it", || {
             host.hook("PostToolUse", json!({"tool_name": "Read"}))
                 .is_some_and(|it| it.contains("Which queue?"))

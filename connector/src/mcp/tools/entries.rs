@@ -136,20 +136,20 @@ impl Tool for Log {
         let vault = &session.scope.vault;
         let page = self.page.clamp(1, 100);
         if let Some(id) = self.id {
-            let tracked =
-                history::track(workstation, vault, history::resolve_id(workstation, &id)?).await?;
+            let id = history::resolve_id(workstation, &id)?;
             if self.save {
                 let folder = workstation
                     .home
                     .subfolder(RECEIVED_FOLDER)?
-                    .join(tracked.entry.id.to_string());
-                let saved = files::save_all(workstation, vault, &tracked.entry, &folder).await?;
+                    .join(id.to_string());
+                let saved = files::save_all(workstation, vault, id, &folder).await?;
                 return Ok(fence::around(
                     &files::saved_lines(&saved),
                     "the saved files",
                     "",
                 ));
             }
+            let tracked = history::track(workstation, vault, id).await?;
             return Ok(format!(
                 "{}\n{}",
                 fence::entry(&tracked.entry, fence::WHOLE),
