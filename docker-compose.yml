@@ -19,6 +19,8 @@ services:
       HIVE_BEHIND_PROXY:
       HIVE_RETENTION:
       HIVE_RATE_LIMIT:
+      HIVE_FILE_QUOTA:
+      HIVE_TASK_TIMEOUT:
       HIVE_LOG:
       HIVE_LOG_FORMAT:
     ports:

@@ -17,6 +17,8 @@ pub struct Plan {
     /// tenfold.
     pub history: u64,
     pub friction_days: i64,
+    /// Tasks in a long queue.
+    pub open_tasks: usize,
     /// Entries that a connector catches up on.
     pub backlog: u64,
     /// Live agents on one bus.
@@ -43,6 +45,7 @@ impl Plan {
         large_fleet: 10_000,
         history: 5_000_000,
         friction_days: 370,
+        open_tasks: 10_000,
         backlog: 100_000,
         agents: 500,
         idle_time: Duration::from_secs(60),
@@ -62,6 +65,7 @@ impl Plan {
         large_fleet: 50,
         history: 20_000,
         friction_days: 20,
+        open_tasks: 400,
         backlog: 2_000,
         agents: 10,
         idle_time: Duration::from_secs(1),

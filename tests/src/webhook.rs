@@ -42,7 +42,7 @@ impl WebhookServer {
             listener
                 .incoming()
                 .flatten()
-                .for_each(|client| drop(answer(&client, &base, &shared)))
+                .for_each(|client| _ = answer(&client, &base, &shared))
         });
         Self { url, record }
     }

@@ -1,4 +1,4 @@
-//! Compares a cost on a small history with the same cost on one ten times as large.
+//! Compares a cost on a small history with the same cost on one many times as large.
 
 use anyhow::Result;
 

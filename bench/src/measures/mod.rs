@@ -10,6 +10,7 @@ mod friction;
 mod growth;
 mod history;
 mod idle;
+mod queue;
 mod radar;
 mod screening;
 mod throughput;
@@ -49,6 +50,8 @@ pub enum Measure {
     Friction,
     /// Appends and reads as the log grows tenfold
     History,
+    /// Taking a task as the queue grows a hundredfold
+    Queue,
     /// How many credentials are withheld, and how much ordinary text
     Screening,
     /// The conflict radar's delay and cost, and the hook before an edit
@@ -79,6 +82,7 @@ impl Measure {
             Self::Idle => idle::measure(plan),
             Self::Commands => commands::measure(plan),
             Self::Friction => friction::measure(plan),
+            Self::Queue => queue::measure(plan),
             Self::History => history::measure(plan),
         };
         Ok(Section {
