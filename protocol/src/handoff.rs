@@ -53,20 +53,31 @@ pub struct AsTask {
 }
 
 /// An offer's `data.left_behind`: the work that is only on its sender's machine.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct LeftBehind {
     pub commits: u64,
     pub files: u64,
+    /// Submodules and other repositories inside the worktree that have changed.
+    #[serde(default)]
+    pub repositories: u64,
 }
 
 impl std::fmt::Display for LeftBehind {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(
-            out,
-            "{} and {}",
-            pluralize(self.commits, "unpushed commit", "unpushed commits"),
-            pluralize(self.files, "uncommitted file", "uncommitted files")
-        )
+        let counts = [
+            (self.commits, "unpushed commit", "unpushed commits"),
+            (self.files, "uncommitted file", "uncommitted files"),
+            (
+                self.repositories,
+                "nested repository",
+                "nested repositories",
+            ),
+        ];
+        let present = counts.into_iter().filter(|(count, ..)| *count > 0);
+        let parts: Vec<_> = present
+            .map(|(count, one, many)| pluralize(count, one, many))
+            .collect();
+        out.write_str(&parts.join(" and "))
     }
 }
 

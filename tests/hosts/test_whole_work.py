@@ -44,7 +44,12 @@ def test_a_task_a_question_for_a_person_and_a_handoff_with_its_changes_and_a_log
             write_what_was_chosen,
             claude.shell("echo 'the total is missing' > test.log"),
             claude.tool(
-                "handoff", action="offer", to="@*/finisher", text="Add the total", with_changes=True, attach=["test.log"]
+                "handoff",
+                action="offer",
+                to="@*/finisher",
+                text="Add the total",
+                with_changes=True,
+                attach=["test.log"],
             ),
         ]
     )
@@ -81,7 +86,9 @@ def test_a_task_a_question_for_a_person_and_a_handoff_with_its_changes_and_a_log
 
     until("the task is done", lambda: the_task()["state"] == "done")
     assert the_task()["worker"] == finisher, of_codex
-    [worktree] = re.findall(r"worktree (\S+)\n.*\nbranch refs/heads/hive/", desk.run(*GIT, "worktree", "list", "--porcelain").stdout)
+    [worktree] = re.findall(
+        r"worktree (\S+)\n.*\nbranch refs/heads/hive/", desk.run(*GIT, "worktree", "list", "--porcelain").stdout
+    )
     assert desk.run("cat", f"{worktree}/refunds.txt").stdout == "round down\nthe total is missing\n", of_codex
     assert desk.run(*GIT, "status", "--porcelain").stdout == ""
     assert (laptop.checkout / "refunds.txt").read_text() == "round down\n"

@@ -55,7 +55,7 @@ pub struct Global {
     no_autostart: bool,
 }
 
-/// The options of a command that a worker runs.
+// The options of a command that a worker runs. A doc comment would replace each command's summary.
 #[derive(Args, Clone, Default)]
 pub struct IdentityArgs {
     /// The worker to act as [default: the enclosing agent, else your login name]

@@ -33,7 +33,7 @@ pub enum Command {
     Accept {
         #[command(flatten)]
         step: StepArgs,
-        /// A new folder for the work [default: one in Hive's home, if changes come with it]
+        /// A new folder for the work [default: one is chosen, if changes come with it]
         #[arg(long, value_name = "PATH")]
         worktree: Option<PathBuf>,
     },
@@ -60,6 +60,9 @@ pub struct OfferArgs {
     /// Send this worktree's unpushed commits and its staged, unstaged and untracked files
     #[arg(long, conflicts_with_all = ["branch", "commit"])]
     with_changes: bool,
+    /// The worktree that the work is in [default: that of the handoff you have, else this one]
+    #[arg(long, value_name = "PATH")]
+    worktree: Option<PathBuf>,
     /// A file that goes with the work; can be repeated
     #[arg(long, value_name = "FILE")]
     attach: Vec<PathBuf>,
@@ -131,6 +134,7 @@ async fn offer(context: &Context, options: OfferArgs) -> Result<Outcome> {
         key: options.key,
         attachments: options.attach,
         with_changes: options.with_changes,
+        worktree: options.worktree,
         task: match options.task {
             Some(id) => TaskChoice::Named(history::resolve_id(&session.workstation, &id)?),
             None if options.keep_task => TaskChoice::None,

@@ -98,7 +98,7 @@ enum Rank {
     Critical,
 }
 
-/// A step of a task or a handoff.
+// A step of a task or a handoff.
 #[derive(Args)]
 pub struct StepArgs {
     /// Its id, or the start of that
@@ -183,10 +183,15 @@ fn listed(items: &[String]) -> impl Iterator<Item = &str> {
 }
 
 async fn next(context: &Context, wait: Duration, acting: &IdentityArgs) -> Result<()> {
-    let next = tasks::next(&context.session(acting)?, wait).await?;
-    let text = tasks::text::next(&next);
-    let Next::Taken { task, worktree } = &next else {
-        let is_paused = matches!(next, Next::Paused);
+    let outcome = tasks::next(&context.session(acting)?, wait).await?;
+    let text = tasks::text::next(&outcome);
+    outcome
+        .obstacles
+        .iter()
+        .filter(|_| context.json)
+        .for_each(|it| warn(it));
+    let Next::Taken { task, worktree, .. } = &outcome.next else {
+        let is_paused = matches!(outcome.next, Next::Paused);
         context.show(
             &json!({"id": null, "text": null, "is_paused": is_paused}),
             text,

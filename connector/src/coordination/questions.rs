@@ -247,8 +247,7 @@ pub async fn reply(session: &Session, id: &str, answer: NewEntry) -> Result<Sent
         "not sent: that entry is your own; to add to it, use `hive send --reply-to {id} --to ADDRESS`"
     );
     ensure!(
-        session.worker.via.is_command_line()
-            || !asked.sent.to.as_ref().is_some_and(Address::is_for_people),
+        session.is_person() || !asked.sent.to.as_ref().is_some_and(Address::is_for_people),
         "not sent: that entry is for a person, who answers it in the dashboard or in a terminal of \
          their own"
     );

@@ -182,7 +182,7 @@ fn offer(entry: &LogEntry, terms: Offer) -> Framing {
             .map(|_| "; its changes come with it"),
     );
     let Data { left_behind } = entry.sent.data_as().unwrap_or_default();
-    afterword.extend(left_behind.map(|it| format!("; {it} stay on its sender's machine")));
+    afterword.extend(left_behind.map(|it| format!("; left on its sender's machine: {it}")));
     let id = entry.id;
     afterword += &format!("; this offers work, answer with: hive handoff accept {id}, or decline");
     (lines, afterword)

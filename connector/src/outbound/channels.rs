@@ -79,7 +79,7 @@ impl Channel {
             return desktop::notify(&title, &text).await;
         };
         let page = format!(
-            "{}dashboard/#/vaults/{}",
+            "{}/dashboard/#/vaults/{}",
             workstation.remote(vault.relay())?.url(),
             vault.name()
         );

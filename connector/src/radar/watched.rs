@@ -1,8 +1,11 @@
 //! Which of this machine's worktrees the radar watches.
 
+use std::path::Path;
+
 use anyhow::Result;
 use hive_protocol::limits;
 
+use super::capture::Capture;
 use crate::{
     home::{
         config::{Link, Radar},
@@ -22,6 +25,18 @@ use crate::{
 /// A worktree that nobody has changed for longer is taken to be abandoned.
 pub fn is_recent(row: &WorktreeRow, now: Millis) -> bool {
     now - row.active_at < limits::SUMMARY_KEPT_DAYS * DAY
+}
+
+/// Takes a worktree off the radar until it is next changed, since its work goes on elsewhere.
+pub async fn set_aside(workstation: &Workstation, root: &Path) -> Result<()> {
+    let linked = workstation.config.link_of(root);
+    let Some((link, checkout)) = linked.filter(|(link, _)| link.radar == Radar::On) else {
+        return Ok(());
+    };
+    Capture::refresh(workstation, link, &checkout).await?;
+    workstation
+        .store
+        .write_lazily(|db| worktrees::make_inactive(db, &link.vault, root))
 }
 
 pub fn links_with_radar(workstation: &Workstation) -> impl Iterator<Item = &Link> {

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use hive_protocol::limits;
 use uuid::Uuid;
 
-use super::{Db, Millis, required};
+use super::{DAY, Db, Millis, required};
 use crate::home::{config::Link, vault_id::VaultId};
 
 pub struct WorktreeRow {
@@ -82,6 +83,18 @@ pub fn save_summary(db: &Db, worktree: &WorktreeRow, summary: &str) -> Result<bo
         db.wake_connector();
     }
     Ok(is_new)
+}
+
+pub fn make_inactive(db: &Db, vault: &VaultId, root: &Path) -> Result<()> {
+    db.wake_connector();
+    let sql =
+        "update worktrees set active_at = ?1 - ?2, changed_at = ?1 where vault = ?3 and root = ?4";
+    let long_ago = limits::SUMMARY_KEPT_DAYS * DAY;
+    db.run(
+        sql,
+        (db.now(), long_ago, vault.as_str(), root.to_string_lossy()),
+    )
+    .map(drop)
 }
 
 pub fn remove(db: &Db, worktree: &WorktreeRow) -> Result<()> {

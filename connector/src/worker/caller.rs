@@ -147,3 +147,8 @@ fn host_in_environment() -> Option<&'static Host> {
         .copied()
         .find(|host| host.session_in_environment().is_some())
 }
+
+/// Whether a host has started this process for an agent, whatever worker it acts as.
+pub fn is_inside_conversation() -> bool {
+    host_in_environment().is_some()
+}

@@ -10,8 +10,6 @@ use hive_protocol::{
 };
 use uuid::Uuid;
 
-use crate::store::workers::Via;
-
 /// Where an entry's sender is reached.
 pub fn sender_of(entry: &LogEntry) -> Address {
     match entry.sent.to.as_ref().is_some_and(Address::is_local) {
@@ -22,14 +20,14 @@ pub fn sender_of(entry: &LogEntry) -> Address {
 
 /// An answer to a question goes to its asker, whom that wakes. One to an entry for people says
 /// whether a person wrote it.
-pub fn address_answer(answer: &mut NewEntry, question: &LogEntry, via: Via, me: &Author) {
+pub fn address_answer(answer: &mut NewEntry, question: &LogEntry, is_person: bool, me: &Author) {
     if question.author() == *me {
         return;
     }
     if Question::of(&question.sent).is_some() {
         answer.to.get_or_insert_with(|| sender_of(question));
     }
-    if via.is_command_line()
+    if is_person
         && question
             .sent
             .to

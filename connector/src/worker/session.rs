@@ -16,7 +16,7 @@ use hive_protocol::{
 use serde::Serialize;
 
 use super::{
-    caller::Channel,
+    caller::{Channel, is_inside_conversation},
     identity::{Identity, identify, login_name},
     reply,
 };
@@ -140,6 +140,12 @@ impl Session {
         }
     }
 
+    /// A person may use any name, but a worker with another role is taken to be a script.
+    pub fn is_person(&self) -> bool {
+        let Worker { via, role, .. } = &self.worker;
+        *via == Via::Person || (*via == Via::Command && role.is_none() && !is_inside_conversation())
+    }
+
     /// A message that carries files, if there are any.
     pub fn message_with(&self, body: String, attachments: &[PathBuf]) -> Result<NewEntry> {
         let files = attachments::keep_all(&self.workstation.home, attachments)?;
@@ -205,7 +211,7 @@ impl Session {
     pub fn send_in_reply(&self, mut entry: NewEntry, question: Option<&LogEntry>) -> Result<Sent> {
         let mut origin = Origin::default();
         if let Some(question) = question {
-            reply::address_answer(&mut entry, question, self.worker.via, &self.author());
+            reply::address_answer(&mut entry, question, self.is_person(), &self.author());
             origin.recipient_id = reply::keep_audience(&mut entry, question, &self.author())?;
         }
         let (row, is_duplicate) = self.post(entry, origin)?;
@@ -340,19 +346,17 @@ fn check_in(
     {
         return Ok(Some((ended.clone(), found.is_subagent)));
     }
-    let is_for_agent = |role: &Role| !found.is_subagent && !role.is_human();
-    let role =
-        new_role(identity, known.as_ref()).filter(|it| !caller.is_agent() || is_for_agent(it));
+    let may_be_person = !caller.is_agent() && !is_inside_conversation();
+    let role = new_role(identity, known.as_ref())
+        .filter(|role| !found.is_subagent && (may_be_person || !role.is_human()));
     let known_role = known.as_ref().and_then(|it| it.role.as_ref());
-    let via = if caller.is_agent() {
-        Via::Agent
-    } else if role.as_ref().or(known_role).is_some_and(Role::is_human)
+    let has_persons_name = role.as_ref().or(known_role).is_some_and(Role::is_human)
         || found.id.as_str().eq_ignore_ascii_case(Role::HUMAN)
-        || found.id == login_name()
-    {
-        Via::Person
-    } else {
-        Via::Command
+        || found.id == login_name();
+    let via = match caller.is_agent() {
+        true => Via::Agent,
+        false if may_be_person && has_persons_name => Via::Person,
+        false => Via::Command,
     };
     let update = WorkerUpdate {
         vault: &scope.vault,

@@ -11,7 +11,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use hive_tests::{Project, Relay, Workstation, commit_all, git, replace_line, texts, write_file};
+use hive_tests::{
+    McpClient, Project, Relay, Workstation, commit_all, git, replace_line, texts, until, write_file,
+};
 use serde_json::json;
 
 use super::tasks::{add, find, take};
@@ -152,7 +154,7 @@ fn an_offer_without_its_changes_says_what_stays_behind() {
     commit_all(&laptop.checkout);
     write_file(&laptop.checkout, "new.rs", "untracked");
     let dirty = offer();
-    let stays = "1 unpushed commit and 1 uncommitted file stay";
+    let stays = "machine: 1 unpushed commit and 1 uncommitted file";
     assert!(
         dirty.stderr.contains(stays) && dirty.stderr.contains("--with-changes"),
         "{dirty:?}"
@@ -244,4 +246,96 @@ fn a_task_goes_with_the_changes_to_a_partial_clone_and_is_done_there() {
     cloud.hive(&["task", "done", "--as", "bob", &task]).ok();
     assert_eq!(find(&laptop, &task)["worker"], "@cloud/bob");
     assert_eq!(find(&laptop, &dependant)["state"], "open");
+}
+
+#[test]
+fn what_git_keeps_to_this_machine_stays_and_nested_repositories_are_named() {
+    let relay = Relay::start();
+    let (_project, laptop, desk) = team(&relay);
+    let from = &laptop.checkout;
+    git(from, &["config", "filter.crypt.clean", "tr a-z n-za-m"]);
+    write_file(from, ".gitattributes", "secret filter=crypt\n");
+    write_file(from, "secret", "plain");
+    write_file(from, "settings", "shared");
+    git(from, &["init", "--quiet", "vendor"]);
+    commit_all(&from.join("vendor"));
+    commit_all(from);
+    git(from, &["update-index", "--skip-worktree", "settings"]);
+    write_file(from, "settings", "only here");
+
+    let offered = laptop.json(&OFFER);
+    assert_eq!(offered["left_behind"]["repositories"], 1);
+    let accepted = desk.json(&["handoff", "accept", offered["id"].as_str().unwrap()]);
+    let to = Path::new(accepted["worktree"].as_str().unwrap());
+    assert_eq!(
+        ["secret", "settings"].map(|it| fs::read_to_string(to.join(it)).unwrap()),
+        ["cynva", "shared"]
+    );
+}
+
+#[test]
+fn an_agent_hands_on_the_worktree_that_it_was_handed_and_the_radar_lets_it_work_there() {
+    let relay = Relay::start();
+    let (_project, laptop, desk) = team(&relay);
+    add(&laptop, "the whole specification", &[]);
+    take(&laptop, "ann", &[]);
+    replace_line(&laptop.checkout, "a.rs", 1, "first");
+    until("the change is shared", || {
+        desk.overlap(&["a.rs"]).to_string().contains("@laptop")
+    });
+    laptop.id(&OFFER);
+    until("it is off the radar", || {
+        !desk.overlap(&["a.rs"]).to_string().contains("@laptop")
+    });
+    assert_eq!(laptop.overlap(&[])["overlaps"], json!([]));
+
+    let mut bob = McpClient::start(desk.command().args(["mcp", "--as", "bob"]));
+    let shown = bob.call("task", json!({"action": "next"})).unwrap();
+    assert!(
+        shown.contains("half done") && shown.contains("the whole specification"),
+        "{shown}"
+    );
+    let worktree = Path::new(
+        shown
+            .split_once("The work is in ")
+            .unwrap()
+            .1
+            .split_once(". ")
+            .unwrap()
+            .0,
+    );
+    assert!(worktree.starts_with(&desk.checkout));
+    assert_eq!(git(&desk.checkout, &["status", "--porcelain"]), "");
+    write_file(worktree, "a.rs", "second");
+    let offer =
+        json!({"action": "offer", "to": "@laptop/cat", "text": "more", "with_changes": true});
+    bob.call("handoff", offer).unwrap();
+    let back = take(&laptop, "cat", &[]);
+    assert_eq!(
+        files(Path::new(back["worktree"].as_str().unwrap())),
+        files(worktree)
+    );
+
+    replace_line(&laptop.checkout, "b.rs", 1, "new work");
+    until("it is back on the radar", || {
+        desk.overlap(&["b.rs"]).to_string().contains("@laptop")
+    });
+}
+
+#[test]
+fn a_handoff_whose_commits_cannot_be_fetched_does_not_block_the_queue() {
+    let relay = Relay::start();
+    let (_project, laptop, desk) = team(&relay);
+    commit_all(&laptop.checkout);
+    git(
+        &laptop.checkout,
+        &["update-ref", "refs/remotes/origin/deleted", "HEAD"],
+    );
+    let handoff = laptop.id(&OFFER);
+    add(&laptop, "other work", &[]);
+    let shown = desk.hive(&["task", "next"]).ok();
+    assert!(
+        shown.contains("other work") && shown.contains(&format!("work of handoff {handoff}")),
+        "{shown}"
+    );
 }

@@ -95,6 +95,10 @@ fn each_webhook_gets_a_question_in_its_own_shape_and_text_stays_text() {
             &json!(["yes", "no"])
         ]
     );
+    assert_eq!(
+        event["url"],
+        format!("{}/dashboard/#/vaults/payments", relay.url)
+    );
     for posts in [ntfy, slack, plain] {
         assert!(posts[1].body.contains("It is private") && !posts[1].body.contains("combination"));
     }

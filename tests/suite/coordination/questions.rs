@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use hive_tests::{McpClient, Ran, Relay, Workstation, eventually, texts, until};
+use hive_tests::{McpClient, Ran, Relay, Run, Workstation, eventually, texts, until};
 use serde_json::{Value, json};
 
 fn pair() -> (Relay, Workstation, Workstation) {
@@ -154,6 +154,13 @@ fn an_entry_for_people_reaches_no_agent_and_only_a_person_answers_it() {
         impostor
             .call("send", json!({"reply_to": id, "text": "fast"}))
             .unwrap();
+
+        let mut from_its_shell = desk.command();
+        from_its_shell.env("CLAUDE_CODE_SESSION_ID", "session");
+        from_its_shell
+            .args(["reply", &id, "fast", "--as", "ann", "--role", "human"])
+            .run()
+            .fails_with("is for a person");
 
         assert_eq!(next_id(&desk, "dev"), id);
         desk.hive(&["reply", "--as", "dev", &id, "safe"]).ok();

@@ -20,6 +20,10 @@ use crate::{
     worker::session::Session,
 };
 
+#[derive(Debug, thiserror::Error)]
+#[error("cannot get at the work of handoff {0}, which stays as it was")]
+pub struct WorkOutOfReach(Uuid);
+
 /// Changes that come with it are put in a new worktree, at `path` if there is one. Accepting again
 /// only makes the worktree, if that is missing.
 pub async fn accept(
@@ -41,11 +45,7 @@ pub async fn accept(
     if is_repeat || handoff.state == HandoffState::Offered {
         let changes = task.as_ref().and_then(|task| task.files.changes.as_ref());
         let prepared = NewWorktree::prepare(session, handoff, changes, path).await;
-        worktree = prepared.context(if is_repeat {
-            "no worktree"
-        } else {
-            "not accepted"
-        })?;
+        worktree = prepared.context(WorkOutOfReach(id))?;
     }
     if !is_repeat {
         let as_task = AsTask {

@@ -1,7 +1,7 @@
 //! Packs what a worktree has and its remotes lack: commits, and staged, unstaged and untracked
 //! files. It all happens in a scratch repository, so the checkout is not touched.
 
-use std::{collections::BTreeSet, path::Path};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
@@ -9,6 +9,7 @@ use hive_protocol::{
     blob::Changes, handoff::LeftBehind, limits, run::CommitId, terminal::one_line,
 };
 
+use super::status::{Paths, Status};
 use crate::{
     home::{Home, blobs},
     outbound::screening,
@@ -23,84 +24,25 @@ use crate::{
 pub const UNPACKED_BYTES: u64 = 128 * 1024 * 1024;
 /// With no date, the same files give the same commit.
 const SIGNATURE: &str = "Hive <hive@localhost> 0 +0000";
-const ABSENT: &[u8] = b"000000";
-
-pub type Paths = BTreeSet<Vec<u8>>;
-
-/// How a worktree differs from `HEAD`. The lines are for `git update-index --index-info`.
-#[derive(Default)]
-struct Status {
-    staged: Vec<Vec<u8>>,
-    deleted: Vec<Vec<u8>>,
-    /// Files on disk that are untracked, or differ from `HEAD`.
-    changed: Paths,
-    /// Submodules with changes of their own, and other repositories inside the worktree.
-    nested: u64,
-}
-
-impl Status {
-    async fn of(checkout: &Git) -> Result<Self> {
-        let arguments = [
-            "status",
-            "--porcelain=v2",
-            "-z",
-            "--untracked-files=all",
-            "--no-renames",
-        ];
-        let listing = checkout.bytes(&arguments, &[]).await?;
-        let mut status = Self::default();
-        for line in git::fields(&listing).filter(|line| !line.starts_with(b"#")) {
-            match line.strip_prefix(b"? ") {
-                Some(path) if path.ends_with(b"/") => status.nested += 1,
-                Some(path) => drop(status.changed.insert(path.into())),
-                None => status.add_tracked(line)?,
-            }
-        }
-        Ok(status)
-    }
-
-    fn add_tracked(&mut self, line: &[u8]) -> Result<()> {
-        let parts: Vec<_> = line.splitn(9, |byte| *byte == b' ').collect();
-        let [
-            b"1",
-            &[in_index, on_disk],
-            kind,
-            _,
-            staged_mode,
-            disk_mode,
-            _,
-            id,
-            path,
-        ] = parts[..]
-        else {
-            bail!("the worktree has unresolved conflicts; resolve them and `git add` the files");
-        };
-        let entry = |mode: &[u8]| [mode, b" ", id, b"\t", path].concat();
-        if in_index != b'.' {
-            self.staged.push(entry(staged_mode));
-        }
-        if disk_mode == ABSENT {
-            self.deleted.push(entry(ABSENT));
-        } else if kind.starts_with(b"S") {
-            self.nested += u64::from(on_disk != b'.');
-        } else {
-            self.changed.insert(path.into());
-        }
-        Ok(())
-    }
-}
 
 /// What a receiver that has only the remotes would lack of `commit`, and of the files on top of it.
 pub async fn only_here(root: &Path, commit: Option<&str>) -> Result<Option<LeftBehind>> {
     let checkout = Git::checkout(root);
     let commit = checkout.commit(commit.unwrap_or("HEAD")).await?;
-    let unpushed = ["rev-list", "--count", commit.as_str(), "--not", "--remotes"];
+    let unpushed = [
+        "rev-list",
+        "--count",
+        commit.as_str(),
+        "--not",
+        pushed(&checkout).await?,
+    ];
     let left = LeftBehind {
         commits: checkout.text(&unpushed).await?.parse()?,
         files: match commit == checkout.commit("HEAD").await? {
             true => checkout.uncommitted_changes().await?.lines().count() as u64,
             false => 0,
         },
+        repositories: 0,
     };
     Ok(Some(left).filter(|left| left.commits + left.files > 0))
 }
@@ -121,9 +63,12 @@ pub async fn pack(home: &Home, root: &Path) -> Result<(Changes, Option<LeftBehin
         fetch::files(&checkout, base).await?;
         fetch::files_since(&checkout, base, &head).await?;
     }
-    let status = Status::of(&checkout).await?;
+    let mut status = Status::of(&checkout).await?;
+    status
+        .add_committed(&checkout, touched_paths(&checkout, &head, &bases).await?)
+        .await?;
     let scratch = Scratch::borrowing(&checkout).await?;
-    let snapshot = snapshot(&checkout, &scratch, &head, &bases, &status).await?;
+    let snapshot = snapshot(&checkout, &scratch, &head, &status).await?;
 
     let revisions = revisions(&snapshot, &bases);
     let revisions: Vec<_> = revisions.iter().map(String::as_str).collect();
@@ -154,9 +99,9 @@ pub async fn pack(home: &Home, root: &Path) -> Result<(Changes, Option<LeftBehin
         ByteSize(limits::BLOB_BYTES)
     );
     let blob = blobs::keep(home, draft)?;
-    let left_behind = (status.nested > 0).then_some(LeftBehind {
-        commits: 0,
-        files: status.nested,
+    let left_behind = (!status.nested.is_empty()).then(|| LeftBehind {
+        repositories: status.nested.len() as u64,
+        ..LeftBehind::default()
     });
     Ok((
         Changes {
@@ -168,6 +113,20 @@ pub async fn pack(home: &Home, root: &Path) -> Result<(Changes, Option<LeftBehin
     ))
 }
 
+/// The commits that another clone can be expected to fetch. A second remote may be a private fork.
+async fn pushed(checkout: &Git) -> Result<&'static str> {
+    let has_origin = checkout
+        .text(&["remote"])
+        .await?
+        .lines()
+        .any(|it| it == "origin");
+    Ok(if has_origin {
+        "--remotes=origin"
+    } else {
+        "--remotes"
+    })
+}
+
 /// The newest commits below `head` that a remote has.
 async fn pushed_bases(checkout: &Git, head: &CommitId) -> Result<Vec<CommitId>> {
     let listing = checkout
@@ -176,7 +135,7 @@ async fn pushed_bases(checkout: &Git, head: &CommitId) -> Result<Vec<CommitId>> 
             "--boundary",
             head.as_str(),
             "--not",
-            "--remotes",
+            pushed(checkout).await?,
         ])
         .await?;
     if listing.is_empty() {
@@ -191,13 +150,13 @@ fn revisions(tip: &CommitId, bases: &[CommitId]) -> Vec<String> {
     excluded.chain([tip.to_string()]).collect()
 }
 
-/// The files that any commit after the bases changes. They travel as they are on disk, whatever
-/// either machine's git does to line endings.
+/// The files that any commit after the bases changes.
 pub async fn touched_paths(git: &Git, tip: &CommitId, bases: &[CommitId]) -> Result<Paths> {
     let log = [
         "log",
         "--name-only",
         "--no-renames",
+        "--no-show-signature",
         "--format=",
         "-z",
         "-m",
@@ -212,7 +171,6 @@ async fn snapshot(
     checkout: &Git,
     scratch: &Scratch,
     head: &CommitId,
-    bases: &[CommitId],
     status: &Status,
 ) -> Result<CommitId> {
     let root = checkout.folder();
@@ -232,21 +190,18 @@ async fn snapshot(
 
     git.bytes(&set_entries, &git::terminated(&status.deleted))
         .await?;
-    let committed = touched_paths(&git, head, bases).await?;
-    let tracked = git.bytes(&["ls-files", "-z"], &[]).await?;
-    let committed = git::fields(&tracked).filter(|path| committed.contains(*path));
-    let paths: BTreeSet<_> = committed
-        .chain(status.changed.iter().map(Vec::as_slice))
-        .collect();
     let read = ["update-index", "--add", "--replace", "-z", "--stdin"];
-    git.bytes(&read, &git::terminated(files_within_limit(root, paths)?))
-        .await?;
+    git.bytes(
+        &read,
+        &git::terminated(files_within_limit(root, &status.changed)?),
+    )
+    .await?;
     commit_index(&git, &index, "Working files").await
 }
 
-/// It leaves out submodules, and files that a sparse checkout lacks.
-fn files_within_limit<'a>(root: &Path, paths: BTreeSet<&'a [u8]>) -> Result<Vec<&'a [u8]>> {
-    let sized = paths.into_iter().filter_map(|path| {
+/// It leaves out a file that has gone meanwhile.
+fn files_within_limit<'a>(root: &Path, paths: &'a Paths) -> Result<Vec<&'a Vec<u8>>> {
+    let sized = paths.iter().filter_map(|path| {
         let file = root
             .join(files::path_from_bytes(path))
             .symlink_metadata()

@@ -3,6 +3,7 @@
 mod answer;
 mod changes;
 mod offer;
+mod status;
 pub mod text;
 mod worktree;
 
@@ -14,7 +15,7 @@ use serde::Serialize;
 use uuid::Uuid;
 
 pub use self::{
-    answer::{accept, decline},
+    answer::{WorkOutOfReach, accept, decline},
     offer::{NewOffer, TaskChoice, offer},
 };
 use super::tasks::{self, Ending};
@@ -25,7 +26,7 @@ use crate::{home::vault_id::VaultId, worker::session::Session, workstation::Work
 pub struct Outcome {
     #[serde(flatten)]
     pub detail: HandoffDetail,
-    /// Where an acceptance has put the work.
+    /// Where an offer has taken the changes from, or an acceptance has put them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worktree: Option<PathBuf>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,6 +1,6 @@
 //! Offers work, with the leases, files, changes and task that go with it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use hive_protocol::{
@@ -16,7 +16,7 @@ use hive_protocol::{
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Outcome, changes, find};
+use super::{Outcome, changes, find, worktree};
 use crate::{
     coordination::{
         leases,
@@ -24,6 +24,7 @@ use crate::{
     },
     outbound::{self, attachments, readers},
     platform::{checkout::Checkout, git::Git},
+    radar,
     relay::LONG_TIMEOUT,
     store::{Db, outbox, uploads, workers},
     worker::session::Session,
@@ -38,6 +39,8 @@ pub struct NewOffer {
     pub attachments: Vec<PathBuf>,
     pub with_changes: bool,
     pub task: TaskChoice,
+    /// Where the work is, if not in the usual place.
+    pub worktree: Option<PathBuf>,
 }
 
 /// Which of the sender's tasks the handoff continues.
@@ -75,7 +78,8 @@ pub async fn offer(session: &Session, new: NewOffer) -> Result<Outcome> {
         &key,
     );
     let task = continued_task(session, &new, id).await?;
-    let terms = complete_terms(session, new.terms, task.as_ref()).await?;
+    let root = place_of_work(session, new.worktree, task.as_ref()).await?;
+    let terms = complete_terms(session, new.terms, task.as_ref(), root.as_deref()).await?;
     let (to, warning) = addressee(session, new.to)?;
     if new.with_changes || !new.attachments.is_empty() {
         workstation
@@ -89,7 +93,7 @@ pub async fn offer(session: &Session, new: NewOffer) -> Result<Outcome> {
     let left_behind;
     (files.changes, left_behind) = match (
         earlier.and_then(|it| it.entry.data_as::<Data>().ok()),
-        &session.scope.root,
+        &root,
     ) {
         (Some(earlier), _) if earlier.files.changes.is_some() == new.with_changes => {
             (earlier.files.changes, earlier.left_behind)
@@ -141,7 +145,13 @@ pub async fn offer(session: &Session, new: NewOffer) -> Result<Outcome> {
         .into_iter()
         .flatten()
         .reduce(|all, next| all + "\n" + &next);
+    let worktree = root.filter(|_| new.with_changes);
+    if let Some(root) = &worktree {
+        // At worst the two ends of the handoff are warned of each other.
+        radar::watched::set_aside(workstation, root).await.ok();
+    }
     Ok(Outcome {
+        worktree,
         left_behind,
         warning,
         ..find(session, id).await?
@@ -149,17 +159,13 @@ pub async fn offer(session: &Session, new: NewOffer) -> Result<Outcome> {
 }
 
 fn left_behind_warning(left: LeftBehind, with_changes: bool, id: Uuid) -> String {
-    match with_changes {
-        true => format!(
-            "Changes inside submodules and other nested repositories stay on this machine ({} of \
-             them). Commit and push those there.",
-            left.files
-        ),
+    let next_step = match with_changes {
+        true => "Commit and push the work inside each.".into(),
         false => format!(
-            "{left} stay on this machine. To send them, run `hive handoff cancel {id}` and offer \
-             again with --with-changes."
+            "To send that too, run `hive handoff cancel {id}` and offer again with --with-changes."
         ),
-    }
+    };
+    format!("Left on this machine: {left}. {next_step}")
 }
 
 /// A bare name means a worker on this machine. Also returns a warning if there is none.
@@ -216,7 +222,43 @@ async fn continued_task(session: &Session, new: &NewOffer, handoff: Uuid) -> Res
     Ok(own.pop())
 }
 
-async fn complete_terms(session: &Session, mut terms: Offer, task: Option<&Task>) -> Result<Offer> {
+/// Work that came as a handoff is in that handoff's worktree, though the agent's session is not.
+async fn place_of_work(
+    session: &Session,
+    named: Option<PathBuf>,
+    task: Option<&Task>,
+) -> Result<Option<PathBuf>> {
+    if let Some(folder) = named {
+        let linked = session
+            .workstation
+            .linked(&folder)
+            .filter(|it| it.vault == session.scope.vault);
+        let linked = linked.with_context(|| {
+            format!(
+                "not sent: {} is not a worktree of this vault's project",
+                folder.display()
+            )
+        })?;
+        return Ok(linked.root);
+    }
+    let own = match session
+        .scope
+        .root
+        .as_ref()
+        .zip(task.filter(|it| it.handoff.is_some()))
+    {
+        Some((root, handoff)) => worktree::of_handoff(root, handoff.id).await?,
+        None => None,
+    };
+    Ok(own.or_else(|| session.scope.root.clone()))
+}
+
+async fn complete_terms(
+    session: &Session,
+    mut terms: Offer,
+    task: Option<&Task>,
+    root: Option<&Path>,
+) -> Result<Offer> {
     let me = session.author();
     // Asked even with no leases to check, so that nothing is queued while the relay is away.
     let leases = leases::list(&session.workstation, &session.scope.vault)
@@ -237,7 +279,7 @@ async fn complete_terms(session: &Session, mut terms: Offer, task: Option<&Task>
             terms.leases.push(path.clone());
         }
     }
-    if let Some(root) = &session.scope.root {
+    if let Some(root) = root {
         if terms.commit.is_none() {
             let commit = Git::checkout(root)
                 .commit(terms.branch.as_deref().unwrap_or("HEAD"))

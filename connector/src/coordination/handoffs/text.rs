@@ -36,10 +36,14 @@ pub fn outcome(outcome: &Outcome) -> String {
             stamp(handoff.deadline)
         ),
     };
+    let place = match handoff.state {
+        HandoffState::Offered => "It carries the changes in",
+        _ => "The work is in",
+    };
     text.extend(
         worktree
             .iter()
-            .map(|path| format!(" The work is in {}.", path.display())),
+            .map(|path| format!(" {place} {}.", path.display())),
     );
     if handoff.state == HandoffState::Accepted && detail.task_state == Some(TaskState::Taken) {
         text += &format!(" When it is finished: hive handoff done {id}");

@@ -3,13 +3,18 @@
 
 use std::{
     fs,
+    io::Write,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
 use hive_protocol::{blob::Changes, handoff::Handoff, run::CommitId};
+use uuid::Uuid;
 
-use super::changes::{Paths, UNPACKED_BYTES, touched_paths};
+use super::{
+    changes::{UNPACKED_BYTES, touched_paths},
+    status::Paths,
+};
 use crate::{
     home::WORKTREES_FOLDER,
     inbound,
@@ -19,6 +24,8 @@ use crate::{
     },
     worker::session::Session,
 };
+
+const FOLDER_IN_PROJECT: &str = ".hive-worktrees";
 
 /// A worktree for which the repository has everything.
 pub struct NewWorktree {
@@ -50,17 +57,12 @@ impl NewWorktree {
             root.context("the work goes into a worktree; run this in a linked checkout")?,
         );
         checkout.require_version(Version::FULL).await?;
-        let name = format!("handoff-{}", &handoff.id.to_string()[..8]);
-        let branch = format!("hive/{name}");
+        let (name, branch) = names(handoff.id);
         let added = find(&checkout, &branch).await?;
         let path = match (&added, path) {
             (Some(added), _) => added.clone(),
             (None, Some(path)) => std::path::absolute(path)?,
-            (None, None) => session
-                .workstation
-                .home
-                .subfolder(WORKTREES_FOLDER)?
-                .join(name),
+            (None, None) => usual_folder(session, checkout.folder())?.join(name),
         };
         let is_free = !path.exists() || fs::read_dir(&path).is_ok_and(|mut it| it.next().is_none());
         ensure!(
@@ -139,6 +141,35 @@ impl NewWorktree {
     }
 }
 
+/// Those of a handoff's folder and its branch.
+fn names(handoff: Uuid) -> (String, String) {
+    let name = format!("handoff-{}", &handoff.to_string()[..8]);
+    (name.clone(), format!("hive/{name}"))
+}
+
+/// An agent's host lets it write only inside its project, so its worktrees go there, ignored by git.
+fn usual_folder(session: &Session, root: &Path) -> Result<PathBuf> {
+    if session.worker.via.is_command_line() {
+        return session.workstation.home.subfolder(WORKTREES_FOLDER);
+    }
+    let folder = root.join(FOLDER_IN_PROJECT);
+    fs::create_dir_all(&folder)?;
+    ensure!(
+        folder.real_path()? == folder,
+        "{} is a link; name a folder with --worktree",
+        folder.display()
+    );
+    if let Ok(mut rules) = fs::File::create_new(folder.join(".gitignore")) {
+        rules.write_all(b"*\n")?;
+    }
+    Ok(folder)
+}
+
+/// The one that accepting this handoff has made.
+pub async fn of_handoff(root: &Path, handoff: Uuid) -> Result<Option<PathBuf>> {
+    find(&Git::checkout(root), &names(handoff).1).await
+}
+
 /// The worktree that has `branch`, unless its folder has been deleted.
 async fn find(checkout: &Git, branch: &str) -> Result<Option<PathBuf>> {
     let mut worktrees = checkout.worktrees().await?.into_iter();
@@ -175,7 +206,8 @@ async fn fetch_pushed(checkout: &Git, commit: &CommitId) -> Result<()> {
     fetch::files(checkout, commit).await
 }
 
-/// Brings the pack's objects into the repository, and returns the paths that they change.
+/// Brings the pack's objects into the repository, and returns the paths that differ from the sender's
+/// `HEAD`.
 async fn unpack(
     session: &Session,
     checkout: &Git,
@@ -213,11 +245,12 @@ async fn unpack(
             total <= UNPACKED_BYTES,
             "their files come to over {UNPACKED_BYTES} bytes"
         );
-        Ok(touched)
+        let head = scratch.git.commit(&format!("{snapshot}~2")).await?;
+        touched_paths(&scratch.git, snapshot, &[head]).await
     };
-    let touched = tried
+    let uncommitted = tried
         .await
         .context("its changes cannot be used, so decline it")?;
     take_in(checkout).await?;
-    Ok(touched)
+    Ok(uncommitted)
 }

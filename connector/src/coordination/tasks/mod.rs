@@ -18,7 +18,7 @@ use hive_protocol::{
 use serde::Serialize;
 use uuid::Uuid;
 
-pub use self::next::{Next, next};
+pub use self::next::{Next, Outcome, next};
 use super::roster;
 use crate::{
     home::vault_id::VaultId,

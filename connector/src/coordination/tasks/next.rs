@@ -1,6 +1,7 @@
 //! Takes the next task: the relay names one, and an entry makes it this worker's.
 
 use std::{
+    collections::BTreeSet,
     path::PathBuf,
     time::{Duration, Instant},
 };
@@ -14,11 +15,11 @@ use hive_protocol::{
 };
 
 use crate::{
-    coordination::handoffs,
+    coordination::handoffs::{self, WorkOutOfReach},
     home::wakeup::Wakeup,
     outbound::{self, post::Origin},
     relay::Failure,
-    store::vaults,
+    store::{journal, vaults},
     worker::session::{NotApplied, Session},
 };
 
@@ -29,22 +30,31 @@ const MAX_REFUSALS: usize = 20;
 /// Healing mostly takes a few seconds, which even a worker that does not wait can spare.
 const HEALING_WAIT: Duration = Duration::from_secs(10);
 
+pub struct Outcome {
+    pub next: Next,
+    /// Why each handoff was passed over.
+    pub obstacles: BTreeSet<String>,
+}
+
 pub enum Next {
     Taken {
         task: Box<Task>,
         /// Where a handoff's changes were put.
         worktree: Option<PathBuf>,
+        /// The task that a handoff goes back to.
+        original: Option<Box<Task>>,
     },
     None,
     /// The queue waits for the machines to heal after a restore.
     Paused,
 }
 
-pub async fn next(session: &Session, wait: Duration) -> Result<Next> {
+pub async fn next(session: &Session, wait: Duration) -> Result<Outcome> {
+    let mut obstacles = BTreeSet::new();
     let started = Instant::now();
     let mut news = None;
     loop {
-        let outcome = try_next(session).await;
+        let outcome = try_next(session, &mut obstacles).await;
         let wait = match &outcome {
             Ok(Next::None) => wait,
             Ok(Next::Paused) => wait.max(HEALING_WAIT),
@@ -52,7 +62,7 @@ pub async fn next(session: &Session, wait: Duration) -> Result<Next> {
             _ => Duration::ZERO,
         };
         let Some(left) = wait.checked_sub(started.elapsed()) else {
-            return outcome;
+            return outcome.map(|next| Outcome { next, obstacles });
         };
         let news = news.get_or_insert_with(|| Wakeup::Readers.listen(&session.workstation.home));
         tokio::time::sleep(SPACING.min(left)).await;
@@ -62,7 +72,7 @@ pub async fn next(session: &Session, wait: Duration) -> Result<Next> {
     }
 }
 
-async fn try_next(session: &Session) -> Result<Next> {
+async fn try_next(session: &Session, obstacles: &mut BTreeSet<String>) -> Result<Next> {
     let workstation = &session.workstation;
     let vault = &session.scope.vault;
     let routes = super::routes(workstation, vault).await?;
@@ -95,6 +105,9 @@ async fn try_next(session: &Session) -> Result<Next> {
             Err(error)
                 if refusals < MAX_REFUSALS
                     && matches!(error.downcast_ref(), Some(NotApplied::Refused(_))) => {}
+            Err(error) if refusals < MAX_REFUSALS && error.is::<WorkOutOfReach>() => {
+                obstacles.insert(format!("Passed over: {error:#}."));
+            }
             outcome => return outcome,
         }
     }
@@ -102,6 +115,7 @@ async fn try_next(session: &Session) -> Result<Next> {
 
 async fn take(session: &Session, task: Task) -> Result<Next> {
     let attempt = task.next_attempt();
+    let original = original_of(session, &task).await;
     let step = |step, body| {
         anyhow::Ok(NewEntry {
             reply_to: Some(task.id),
@@ -143,8 +157,27 @@ async fn take(session: &Session, task: Task) -> Result<Next> {
         is_stalled: false,
         ..task
     };
+    let worktree = taken?;
+    if task.handoff.is_some() && !session.is_subagent {
+        let offer = session
+            .workstation
+            .store
+            .read(|db| journal::position_of(db, task.id))?;
+        session.mark_shown(offer)?;
+    }
     Ok(Next::Taken {
         task: task.into(),
-        worktree: taken?,
+        worktree,
+        original: original.map(Box::new),
     })
+}
+
+/// A handoff's summary says what remains, and the task that it continues says what is wanted.
+async fn original_of(session: &Session, task: &Task) -> Option<Task> {
+    let routes = session.workstation.routes(&session.scope.vault).ok()?;
+    let mut original = routes.task(task.handoff.as_ref()?.continues?).await.ok()?;
+    while let Some(earlier) = original.handoff.as_ref().and_then(|it| it.continues) {
+        original = routes.task(earlier).await.ok()?;
+    }
+    Some(original)
 }

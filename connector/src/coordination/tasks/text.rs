@@ -1,11 +1,13 @@
 //! How tasks read. Their texts and paths are other machines' text, and stand inside a fence.
 
+use std::path::Path;
+
 use hive_protocol::{
     task::{Task, TaskState, Tasks},
     terminal::{pluralize, table},
 };
 
-use super::Next;
+use super::{Next, Outcome};
 use crate::inbound::fence;
 
 const TEXT_SHOWN: usize = 60;
@@ -32,42 +34,67 @@ pub(super) fn never_taken(task: &Task) -> String {
     let next_step = match task.handoff {
         _ if task.state.has_ended() => "`hive task list` shows the others.".into(),
         Some(_) => format!("Accept it first, or withdraw it with `hive handoff cancel {id}`."),
+        None if task.state == TaskState::Blocked => {
+            format!("Finish what it waits for, or drop it with `hive task cancel {id}`.")
+        }
         None => format!("Take it with `hive task next`, or drop it with `hive task cancel {id}`."),
     };
     format!("{} Nobody has taken it. {next_step}", state(task))
 }
 
-pub fn next(next: &Next) -> String {
-    let (task, worktree) = match next {
-        Next::Taken { task, worktree } => (task, worktree),
-        Next::None => return "No task is ready for you.".into(),
-        Next::Paused => {
-            return "The relay was restored, and the queue waits for the machines to say what they \
-                    have taken. Try again in a minute."
-                .into();
-        }
+pub fn next(Outcome { next, obstacles }: &Outcome) -> String {
+    let text = match next {
+        Next::Taken {
+            task,
+            worktree,
+            original,
+        } => taken(task, worktree.as_deref(), original.as_deref()),
+        Next::None => "No task is ready for you.".into(),
+        Next::Paused => "The relay was restored, and the queue waits for the machines to say what \
+            they have taken. Try again in a minute."
+            .into(),
     };
+    obstacles
+        .iter()
+        .fold(text, |text, obstacle| text + "\n" + obstacle)
+}
+
+fn taken(task: &Task, worktree: Option<&Path>, original: Option<&Task>) -> String {
     let id = task.id;
     let mut lines: String = task
         .paths
         .iter()
         .map(|path| format!("leased to you: {path}\n"))
         .collect();
-    lines += &fence::file_lines(&task.files);
-    let origin = format!("a task from {}, id {id}", task.from);
-    let fenced = fence::around(
-        &(lines + &task.text),
-        &origin,
-        &fence::saving_hint(&task.files, id),
+    if let Some(terms) = task.handoff.as_ref().filter(|_| worktree.is_none()) {
+        lines.extend(
+            terms
+                .branch
+                .iter()
+                .map(|branch| format!("branch: {branch}\n")),
+        );
+        lines.extend(
+            terms
+                .commit
+                .iter()
+                .map(|commit| format!("commit: {commit}\n")),
+        );
+    }
+    let mut text = fenced(task, lines);
+    text.extend(
+        original.map(|it| format!("\nIt continues this task:\n{}", fenced(it, String::new()))),
     );
-    let worktree = worktree
-        .iter()
-        .map(|path| format!(" Its changes are in {}.", path.display()));
-    format!(
-        "{fenced}\nThe task is yours.{} When you have finished: hive task done {id}. To give it \
-         back: hive task release {id}.",
-        worktree.collect::<String>()
+    text += "\nThe task is yours.";
+    text.extend(worktree.map(|path| format!(" The work is in {}.", path.display())));
+    text + &format!(
+        " When you have finished: hive task done {id}. To give it back: hive task release {id}."
     )
+}
+
+fn fenced(task: &Task, lines: String) -> String {
+    let origin = format!("a task from {}, id {}", task.from, task.id);
+    let text = lines + &fence::file_lines(&task.files) + &task.text;
+    fence::around(&text, &origin, &fence::saving_hint(&task.files, task.id))
 }
 
 pub fn list(Tasks { tasks, total }: &Tasks) -> String {

@@ -23,7 +23,7 @@ use crate::{
         diff_cache::DiffCache,
         review::Review,
         warning,
-        watched::{forget_unwatched, links_with_radar, own_rows},
+        watched::{forget_unwatched, is_recent, links_with_radar, own_rows},
         worktrees::{Worktrees, live_workers},
     },
     store::{Db, edits, shared_worktrees},
@@ -141,7 +141,9 @@ async fn review(
         if saved.is_new {
             shared.summaries.send_replace(());
         }
-        warning::send(store, vault, own, &review.warnings)?;
+        if is_recent(&own.row, all.now) {
+            warning::send(store, vault, own, &review.warnings)?;
+        }
         // The other worktrees here have yet to see a new summary.
         is_settled &= !(review.is_unsettled || (saved.is_new && all.own.len() > 1));
     }

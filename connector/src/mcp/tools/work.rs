@@ -154,6 +154,7 @@ impl Tool for Handoff {
         let resolve = |id: &String| history::resolve_id(&session.workstation, id);
         let id = || resolve(needed(self.id.as_ref(), "id")?);
         let words = self.text.as_deref().unwrap_or_default();
+        let worktree = paths::within_reach(session, folder, self.worktree.as_slice())?.pop();
         let outcome = match self.action {
             HandoffAction::Offer => {
                 let new = NewOffer {
@@ -166,6 +167,7 @@ impl Tool for Handoff {
                     key: self.key,
                     attachments: paths::within_reach(session, folder, &self.attach)?,
                     with_changes: self.with_changes,
+                    worktree,
                     task: match &self.task {
                         Some(id) => TaskChoice::Named(resolve(id)?),
                         None if self.keep_task => TaskChoice::None,
@@ -175,8 +177,7 @@ impl Tool for Handoff {
                 handoffs::offer(session, new).await?
             }
             HandoffAction::Accept => {
-                let path = paths::within_reach(session, folder, self.worktree.as_slice())?.pop();
-                handoffs::accept(session, id()?, words, path.as_deref()).await?
+                handoffs::accept(session, id()?, words, worktree.as_deref()).await?
             }
             HandoffAction::Decline => handoffs::decline(session, id()?, words).await?,
             HandoffAction::Done => handoffs::end(session, id()?, Ending::Done, words).await?,
