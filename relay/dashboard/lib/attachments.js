@@ -1,3 +1,4 @@
+// @ts-check
 // The files that an entry or a task carries.
 
 import { address, inVault } from "./api.js";

@@ -1,3 +1,4 @@
+// @ts-check
 // Asks before an action. A dialog stands outside the page, so redrawing the page never loses what is typed in it.
 
 import { el, fill } from "./dom.js";
@@ -7,7 +8,7 @@ import { attempt } from "./parts.js";
  * Shows `contents`, and runs `action` when the person chooses `verb`. If it fails, the dialog stays open and says why.
  * `onDone` is given what `action` resolves to.
  */
-export function openDialog({ title, verb, isDestructive, action, onDone }, ...contents) {
+export function openDialog({ title, verb, isDestructive = false, action, onDone }, ...contents) {
   const button = el(isDestructive ? "button.danger" : "button.primary", verb);
   const back = el("button", { type: "button", onclick: () => dialog.close() }, "Go back");
   const outcome = el("div");

@@ -1,3 +1,4 @@
+// @ts-check
 // Changes a vault in the name of whoever is signed in.
 
 import { Problem, call, inVault } from "./api.js";

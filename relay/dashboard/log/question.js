@@ -1,3 +1,4 @@
+// @ts-check
 // What makes a message a question.
 
 const MAX_CHOICES = 10;

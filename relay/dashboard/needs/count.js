@@ -1,3 +1,4 @@
+// @ts-check
 // The number beside "Needs you" in the navigation.
 
 import { el, fill } from "../lib/dom.js";

@@ -1,3 +1,4 @@
+// @ts-check
 // Finds what in a vault waits for the viewer.
 
 import { get, inVault } from "../lib/api.js";

@@ -1,3 +1,4 @@
+// @ts-check
 // Questions and other entries for people, each with the means to answer it.
 
 import { attachmentLinks } from "../lib/attachments.js";

@@ -1,3 +1,4 @@
+// @ts-check
 // Runs that will not go on by themselves.
 
 import { el } from "../lib/dom.js";

@@ -1,3 +1,4 @@
+// @ts-check
 // What waits for the viewer: questions, stalled tasks and runs, and predicted conflicts.
 
 import { outcomeOf } from "../lib/dialog.js";

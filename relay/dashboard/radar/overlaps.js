@@ -1,3 +1,4 @@
+// @ts-check
 // Files that several worktrees are changing, with their lines side by side.
 
 import { el } from "../lib/dom.js";
@@ -43,7 +44,7 @@ function track(change, changes, scale) {
   // The other side may be the trunk, or count its lines in another version of the file.
   const colliding = change.isConflict && (hunks.some(touches) ? hunks.filter(touches) : hunks);
   const mark = (hunk) =>
-    el("i", { "--from": hunk[0] / scale, "--length": hunk[1] / scale, "data-conflict": colliding && colliding.includes(hunk) });
+    el("i", { "--from": hunk[0] / scale, "--length": hunk[1] / scale, "data-conflict": colliding?.includes(hunk) });
   return el(
     "div.track",
     name(change.file.address),

@@ -1,3 +1,4 @@
+// @ts-check
 // The dialog that adds a task to the queue.
 
 import { openDialog } from "../lib/dialog.js";

@@ -1,3 +1,4 @@
+// @ts-check
 // Tasks, each with the buttons that release and cancel it.
 
 import { attachmentLinks } from "../lib/attachments.js";

@@ -1,3 +1,4 @@
+// @ts-check
 // The task queue, a page at a time.
 
 import { get, inVault } from "../lib/api.js";
@@ -15,7 +16,7 @@ const TASKS_PER_PAGE = 50;
 export function tasksView({ root, vault, writer, signal }) {
   const { query } = current();
   const stalled = query.get("stalled") === "true";
-  const offset = Math.max(0, parseInt(query.get("offset")) || 0);
+  const offset = Math.max(0, parseInt(query.get("offset"), 10) || 0);
   const { outcome, onDone } = outcomeOf(() => refresh());
   const queue = el("div.stack");
   let shown = [];
