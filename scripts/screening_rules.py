@@ -10,7 +10,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-OUTPUT = Path(__file__).parent.parent / "connector/src/outbound/screening/gitleaks.tsv"
+OUTPUT = Path(__file__).parent.parent / "protocol/src/screening/gitleaks.tsv"
 # These match commit ids, identifiers or values that are not secret, or Hive has its own rule.
 LEFT_OUT = re.compile(
     r"generic-|curl-|jwt|private-key|sourcegraph-|square-access|stripe-|vault-service|sidekiq-sensitive"

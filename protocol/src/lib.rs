@@ -26,6 +26,9 @@ pub mod question;
 pub mod raw;
 pub mod receipt;
 pub mod run;
+#[cfg(feature = "screening")]
+pub mod screening;
+pub mod senders;
 #[cfg(feature = "command-line")]
 pub mod settings;
 pub mod task;

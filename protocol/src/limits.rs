@@ -25,6 +25,7 @@ pub const FRICTION_ROWS_PER_REQUEST: usize = 10_000;
 pub const FRICTION_ROWS_PER_MACHINE_HOUR: i64 = 5_000;
 pub const FRICTION_COUNT: u64 = 1_000_000_000;
 
+pub const SENDERS_PER_REQUEST: usize = 100;
 pub const WORKERS_PER_MACHINE: usize = 1_000;
 pub const STATUS_BYTES: usize = 256;
 

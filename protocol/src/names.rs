@@ -100,6 +100,13 @@ name!(
     "a note's name is 1-128 characters of A-Z, a-z, 0-9 and ._:-/, and starts with a letter or \
      digit"
 );
+name!(
+    /// Whose a machine, an invite or a token is. Letter case does not tell two people apart.
+    Person,
+    |text: &str| is_plain(text, limits::LABEL_BYTES),
+    "a person's name is 1-64 bytes with no control characters",
+    |text: String| text.trim().to_owned()
+);
 
 fn is_slug(text: &str, max_bytes: usize, extra: &str) -> bool {
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();

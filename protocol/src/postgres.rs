@@ -8,7 +8,7 @@ use sqlx::{
 
 use crate::{
     lease::Resource,
-    names::{MachineName, Role, VaultName, WorkerId},
+    names::{MachineName, Person, Role, VaultName, WorkerId},
 };
 
 macro_rules! stored_as_text {
@@ -33,4 +33,4 @@ macro_rules! stored_as_text {
     )+};
 }
 
-stored_as_text!(MachineName, Resource, Role, VaultName, WorkerId);
+stored_as_text!(MachineName, Person, Resource, Role, VaultName, WorkerId);

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::names::{MachineName, Role, WorkerId};
+use crate::names::{MachineName, Person, Role, WorkerId};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Present {
@@ -110,11 +110,21 @@ pub struct WorkerDetail {
     pub worker: Worker,
     /// Null where its machine cannot tell.
     pub state: Option<WorkerState>,
+    pub person: Option<Person>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[cfg_attr(feature = "postgres", derive(sqlx::FromRow))]
+pub struct MemberDetail {
+    #[serde(flatten)]
+    #[cfg_attr(feature = "postgres", sqlx(flatten))]
+    pub member: Member,
+    pub person: Option<Person>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[schema(as = Roster)]
 pub struct DetailedRoster {
     pub workers: Vec<WorkerDetail>,
-    pub machines: Vec<Member>,
+    pub machines: Vec<MemberDetail>,
 }

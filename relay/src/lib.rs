@@ -18,6 +18,7 @@ mod log;
 mod notes;
 mod people;
 mod platform;
+mod posting;
 mod presence;
 mod projections;
 mod runs;

@@ -87,13 +87,14 @@ pub async fn report(
 pub async fn roster(pool: &PgPool, vault: VaultId) -> Result<DetailedRoster> {
     let workers = sqlx::query_as(
         "select m.name as machine, worker, role, status, branch, p.last_seen_at,
-             expires_at > now() as live, state
+             expires_at > now() as live, state, person
          from presence p join machines m on m.id = machine_id
          where vault_id = $1 and expires_at > now() - interval '1 day'
          order by 1, 2",
     );
     let machines = sqlx::query_as(
-        "select name as machine, joined_at, last_seen_at, greatest(head_seq - fetched_seq, 0) as lag
+        "select name as machine, joined_at, last_seen_at, greatest(head_seq - fetched_seq, 0) as lag,
+             person
          from memberships join logs using (vault_id) join machines on id = machine_id
          where vault_id = $1
          order by 1",

@@ -14,13 +14,14 @@ use hive_protocol::{
     terminal,
     time::{delta, parse_duration},
 };
+use serde::Serialize;
 
 use super::{
     context::{Context, print, warn},
     text::free_text,
 };
 use crate::{
-    history::{self, Filter},
+    history::{self, Filter, KnownSenders, Listing},
     home::{vault_id::VaultId, wakeup::Wakeup},
     inbound::{fence, files},
     store::{clock, journal},
@@ -73,13 +74,21 @@ pub struct Show {
     raw: bool,
 }
 
-fn text(entry: &LogEntry) -> String {
+#[derive(Serialize)]
+struct Shown {
+    #[serde(flatten)]
+    listing: Listing,
+    senders: KnownSenders,
+}
+
+fn text(entry: &LogEntry, senders: &KnownSenders) -> String {
     let number = entry
         .seq
         .map_or("not in the relay's log:".into(), |seq| format!("#{seq}"));
     format!(
-        "{number} {}\n{}",
+        "{number} {}{}\n{}",
         entry.sent.kind,
+        senders.describe(entry),
         fence::entry(entry, PREVIEW_BYTES)
     )
 }
@@ -130,9 +139,17 @@ pub async fn log(context: &Context, options: Log) -> Result<()> {
         )
         .await;
     }
-    let entries: Vec<String> = listing.entries.iter().map(text).collect();
+    let mut senders = KnownSenders::default();
+    senders
+        .learn(&workstation, &scope.vault, &listing.entries)
+        .await;
+    let entries: Vec<String> = listing
+        .entries
+        .iter()
+        .map(|it| text(it, &senders))
+        .collect();
     context.show(
-        &listing,
+        &Shown { listing, senders },
         if entries.is_empty() {
             "No entries.".into()
         } else {
@@ -150,14 +167,16 @@ async fn keep_printing(
     first: Vec<LogEntry>,
     mut position: i64,
 ) -> Result<()> {
-    let emit = |entry: &LogEntry| {
+    let emit = |entry: &LogEntry, senders: &KnownSenders| {
         print(&if context.json {
             terminal::json(entry, false)?
         } else {
-            terminal::escape_controls(&text(entry)) + "\n"
+            terminal::escape_controls(&text(entry, senders)) + "\n"
         })
     };
-    first.iter().try_for_each(emit)?;
+    let mut senders = KnownSenders::default();
+    senders.learn(workstation, vault, &first).await;
+    first.iter().try_for_each(|entry| emit(entry, &senders))?;
     let mut shown: HashSet<_> = first.iter().map(|entry| entry.id).collect();
     let mut news = Wakeup::Readers.listen(&workstation.home);
     loop {
@@ -180,7 +199,12 @@ async fn keep_printing(
                     .reply_to
                     .is_some_and(|parent| shown.contains(&parent));
             if is_in_thread && filter.matches(&entry) && !shown.contains(&entry.id) {
-                emit(&entry)?;
+                if !context.json {
+                    senders
+                        .learn(workstation, vault, std::slice::from_ref(&entry))
+                        .await;
+                }
+                emit(&entry, &senders)?;
                 shown.extend(filter.thread.map(|_| entry.id));
             }
         }

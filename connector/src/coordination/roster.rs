@@ -3,7 +3,7 @@
 use anyhow::Result;
 use hive_protocol::{
     address::{Address, Author},
-    presence::{DetailedRoster, WorkerDetail},
+    presence::{DetailedRoster, MemberDetail, WorkerDetail},
     terminal::table,
     time::format_age,
 };
@@ -18,29 +18,39 @@ pub async fn fetch(workstation: &Workstation, vault: &VaultId) -> Result<(Detail
         .read(|db| clock::relay_now(db, vault.relay()))?;
     let ago = |time| format!("{} ago", format_age(relay_now - time));
     let cell = |text: Option<String>| text.unwrap_or_else(|| "-".into());
-    let workers = roster.workers.iter().map(|WorkerDetail { worker, state }| {
-        let status = if worker.live {
-            worker.status.clone()
-        } else {
-            Some("out of touch".into())
-        };
-        let role = worker.role.as_ref().map(ToString::to_string);
-        [
-            format!("@{}/{}", worker.machine, worker.worker),
-            cell(role),
-            cell(status),
-            cell(worker.branch.clone()),
-            ago(worker.last_seen_at),
-            cell(state.filter(|_| worker.live).map(|it| it.as_str().into())),
-        ]
-    });
-    let empty = roster.machines.iter().filter(|member| {
-        roster
-            .workers
-            .iter()
-            .all(|it| it.worker.machine != member.machine)
-    });
-    let empty = empty.map(|member| {
+    let workers = roster.workers.iter().map(
+        |WorkerDetail {
+             worker,
+             state,
+             person,
+         }| {
+            let status = if worker.live {
+                worker.status.clone()
+            } else {
+                Some("out of touch".into())
+            };
+            let role = worker.role.as_ref().map(ToString::to_string);
+            [
+                format!("@{}/{}", worker.machine, worker.worker),
+                cell(role),
+                cell(status),
+                cell(worker.branch.clone()),
+                ago(worker.last_seen_at),
+                cell(state.filter(|_| worker.live).map(|it| it.as_str().into())),
+                cell(person.as_ref().map(ToString::to_string)),
+            ]
+        },
+    );
+    let empty = roster
+        .machines
+        .iter()
+        .filter(|MemberDetail { member, .. }| {
+            roster
+                .workers
+                .iter()
+                .all(|it| it.worker.machine != member.machine)
+        });
+    let empty = empty.map(|MemberDetail { member, person }| {
         [
             format!("@{}", member.machine),
             cell(None),
@@ -48,10 +58,19 @@ pub async fn fetch(workstation: &Workstation, vault: &VaultId) -> Result<(Detail
             cell(None),
             ago(member.last_seen_at),
             cell(None),
+            cell(person.as_ref().map(ToString::to_string)),
         ]
     });
     let text = table(
-        ["WORKER", "ROLE", "STATUS", "BRANCH", "LAST SEEN", "STATE"],
+        [
+            "WORKER",
+            "ROLE",
+            "STATUS",
+            "BRANCH",
+            "LAST SEEN",
+            "STATE",
+            "PERSON",
+        ],
         workers.chain(empty),
     );
     Ok((roster, text))

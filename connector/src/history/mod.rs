@@ -1,5 +1,6 @@
 //! Looks back through a vault's log: the relay's if it answers, else this machine's copy.
 
+mod senders;
 mod tracking;
 
 use std::collections::HashSet;
@@ -13,7 +14,10 @@ use hive_protocol::{
 use serde::Serialize;
 use uuid::Uuid;
 
-pub use self::tracking::{resolve_id, track};
+pub use self::{
+    senders::KnownSenders,
+    tracking::{resolve_id, track},
+};
 use crate::{
     home::vault_id::VaultId,
     relay::{Failure, SHORT_TIMEOUT},

@@ -18,6 +18,7 @@ use hive_protocol::{
     raw::{LogEntry, RawEntry, RawPage},
     receipt::{ReadReport, Receipts},
     run::{Journal, Runs},
+    senders::{SenderQuery, Senders},
     task::{HealingReport, NextRequest, NextTask, Task, TaskQuery, Tasks},
     worktree::{WorktreePage, WorktreeQuery, WorktreeReceipt},
 };
@@ -168,6 +169,11 @@ impl VaultRoutes<'_> {
 
     pub async fn report_reads(self, report: &ReadReport) -> Result<()> {
         self.send(Method::PUT, "receipts", report).await
+    }
+
+    pub async fn senders(self, ids: &[Uuid]) -> Result<Senders> {
+        let ids = Vec::from_iter(ids.iter().map(Uuid::to_string)).join(",");
+        self.get("senders", &SenderQuery { ids }).await
     }
 
     pub async fn roster(self) -> Result<Roster> {

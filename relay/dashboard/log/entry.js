@@ -7,6 +7,7 @@ import { exact, when } from "../lib/format.js";
 import { badge, facts, failure, muted, name, priorityBadge, prose } from "../lib/parts.js";
 import { toVault } from "../lib/route.js";
 import { choicesOf } from "./question.js";
+import { senderNote } from "./senders.js";
 import { authorOf } from "./threads.js";
 
 const WARNING_KINDS = new Set(["notice", "hive:unanswered"]);
@@ -24,6 +25,7 @@ export function entryArticle(vault, entry, onReply) {
       el(
         "div.row",
         name(authorOf(entry)),
+        senderNote(vault, entry.machine_id),
         entry.role && muted(el("bdi", entry.role)),
         entry.to && [muted("→"), name(entry.to)],
         choices && badge("question", "info"),

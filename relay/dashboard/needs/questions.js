@@ -7,6 +7,7 @@ import { when } from "../lib/format.js";
 import { attempt, badge, card, name, priorityBadge, prose, success } from "../lib/parts.js";
 import { toVault } from "../lib/route.js";
 import { choicesOf } from "../log/question.js";
+import { senderNote } from "../log/senders.js";
 import { authorOf } from "../log/threads.js";
 
 // Entries to it show in the log, and reach no agent.
@@ -51,6 +52,7 @@ function description(vault, entry) {
     el(
       "div.row",
       name(authorOf(entry)),
+      senderNote(vault, entry.machine_id),
       priorityBadge(entry.priority),
       entry.privacy === "private" && badge("private"),
       el("a.last", { href, title: "Show it in the log" }, when(entry.stored_at)),

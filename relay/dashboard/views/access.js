@@ -27,22 +27,41 @@ export function accessView({ root, signal }) {
     return el("button", { onclick: revoke, "data-key": path, "aria-label": `Revoke ${what}` }, "Revoke");
   }
 
+  function offboarder({ name: machine, person }) {
+    const path = `v1/admin/people/${encodeURIComponent(person)}`;
+    const action = () => call("DELETE", path).then(() => success(`Offboarded ${person}.`));
+    const dialog = { title: `Offboard ${person}?`, verb: "Offboard", isDestructive: true, action, onDone };
+    const consequence = "All their machines, invites, tokens and sessions end, and their tasks return to the queue.";
+    const offboard = () => openDialog(dialog, el("p.muted", consequence));
+    const attributes = { onclick: offboard, "data-key": `offboard ${machine}`, "aria-label": `Offboard ${person}` };
+    return el("button", attributes, "Offboard");
+  }
+
   const machineRow = (machine) => [
-    el("div.row", name(`@${machine.name}`), machine.ephemeral_seconds && badge("ephemeral")),
+    el(
+      "div.row",
+      name(`@${machine.name}`),
+      machine.person && el("bdi", machine.person),
+      machine.ephemeral_seconds && badge("ephemeral"),
+    ),
     el(
       "div.row",
       machine.vaults.map((vault) => el("a", { href: toVault(vault, "workers") }, vault)),
     ),
     when(machine.enrolled_at),
     when(machine.last_seen_at),
-    revoker(
-      `v1/admin/machines/${machine.name}`,
-      machine.name,
-      "It loses every vault at once, and needs a new invite to return. Its entries stay in the log.",
+    el(
+      "div.row",
+      revoker(
+        `v1/admin/machines/${machine.name}`,
+        machine.name,
+        "It loses every vault at once, and needs a new invite to return. Its entries stay in the log.",
+      ),
+      machine.person && offboarder(machine),
     ),
   ];
   const inviteRow = (invite) => [
-    invite.vault,
+    el("div.row", invite.vault, invite.person && el("bdi", `for ${invite.person}`)),
     invite.uses_left,
     when(invite.expires_at),
     revoker(
@@ -81,12 +100,13 @@ function inviteCard(onCreated) {
     placeholder: "New or existing",
     autocapitalize: "none",
   });
+  const person = el("input", { placeholder: "Optional" });
   const uses = el("input", { type: "number", required: true, min: 1, max: 10_000, value: 1 });
   const lifetime = select({}, LIFETIMES, "86400");
   const [button, outcome] = [el("button.primary", "Create invite"), el("div", { role: "status" })];
   async function create() {
     const body = { vault: vault.value.trim(), uses: Number(uses.value), expires_seconds: Number(lifetime.value) };
-    const invite = await call("POST", "v1/admin/invites", { body });
+    const invite = await call("POST", "v1/admin/invites", { body: { ...body, person: person.value.trim() || null } });
     onCreated();
     return issued(invite);
   }
@@ -100,6 +120,7 @@ function inviteCard(onCreated) {
       "form.fields",
       { onsubmit },
       field("Vault", vault),
+      field("Person", person),
       field("Machines", uses),
       field("Expires in", lifetime),
       button,

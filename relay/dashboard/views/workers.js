@@ -71,7 +71,7 @@ function countByState(live) {
 
 function machineRow(member, live) {
   return [
-    name(`@${member.machine}`),
+    el("div.row", name(`@${member.machine}`), member.person && el("bdi", member.person)),
     isSilent(member) ? badge("Silent", "warn") : badge("Connected", "good"),
     member.lag ? `${counted(member.lag, "entry", "entries")} behind` : muted("Up to date"),
     live.filter((worker) => worker.machine === member.machine).length,
@@ -91,7 +91,7 @@ function workerRow(worker, { tasks, files }, { vault, writer }) {
     el("p", muted("Task: "), el("a", { href: toVault(vault, "tasks"), "data-key": task.id }, titleOf(task)));
   const changed = files.filter((file) => file.address === address);
   return [
-    el("div.row", name(address), worker.role && badge(worker.role)),
+    el("div.row", name(address), worker.role && badge(worker.role), worker.person && el("bdi", worker.person)),
     badge(stateOf(worker), STATE_TONES[stateOf(worker)]),
     [
       worker.status && el("p", worker.status),

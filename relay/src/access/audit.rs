@@ -1,6 +1,11 @@
 //! The record of who was let in or out.
 
-use hive_protocol::{admin::Audit, names::MachineName};
+use std::fmt::Display;
+
+use hive_protocol::{
+    admin::Audit,
+    names::{MachineName, Person},
+};
 use sqlx::{PgExecutor, PgPool};
 use uuid::Uuid;
 
@@ -28,6 +33,14 @@ impl Actor {
 
     pub fn machine(name: &MachineName) -> Self {
         Self(format!("machine {name}"))
+    }
+}
+
+/// A subject, with whose it is.
+pub fn of_person(subject: impl Display, person: Option<&Person>) -> String {
+    match person {
+        Some(person) => format!("{subject} ({person})"),
+        None => subject.to_string(),
     }
 }
 

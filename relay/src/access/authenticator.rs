@@ -40,7 +40,7 @@ impl Principal {
     pub fn machine(&self) -> Option<&MachineRef> {
         match &self.rights {
             Rights::Machine(machine) => Some(machine),
-            Rights::ReadOnly | Rights::Admin | Rights::Metrics => None,
+            Rights::ReadOnly | Rights::Admin | Rights::Metrics | Rights::Poster(_) => None,
         }
     }
 

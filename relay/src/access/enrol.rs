@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, Utc};
 use hive_protocol::{
     enrolment::{EnrolRequest, Enrolment, InviteCode},
-    names::{MachineName, VaultName},
+    names::{MachineName, Person, VaultName},
     problem::Code,
 };
 use sqlx::{PgConnection, PgPool};
@@ -36,6 +36,7 @@ struct Invite {
     uses_left: i64,
     expired: bool,
     replaces: Option<Uuid>,
+    person: Option<Person>,
     ephemeral_seconds: Option<i64>,
 }
 
@@ -85,8 +86,15 @@ pub async fn enrol(
         ),
     };
     let joined = vaults::admit(&mut *transaction, invite.vault_id, machine_id).await?;
-    let name: MachineName = sqlx::query_scalar("select name from machines where id = $1")
+    // A machine that only adds a vault stays whose it was.
+    let query = sqlx::query_as(
+        "update machines set person = coalesce($2, person, $3) where id = $1 returning name, person",
+    );
+    let invited = invite.person.as_ref().map(Person::as_str);
+    let (name, person): (MachineName, Option<Person>) = query
         .bind(machine_id)
+        .bind(invited.filter(|_| known.is_none()))
+        .bind(invited.filter(|_| joined))
         .fetch_one(&mut *transaction)
         .await?;
     let starts_at = delivery_starts(&mut transaction, machine_id).await?;
@@ -101,7 +109,11 @@ pub async fn enrol(
             &mut *transaction,
             &Actor::invite(invite.id),
             action,
-            &format!("{name} to {}", invite.vault),
+            &format!(
+                "{} to {}",
+                audit::of_person(&name, person.as_ref()),
+                invite.vault
+            ),
         )
         .await?;
     }
@@ -211,27 +223,12 @@ async fn create(
     secret: &str,
 ) -> Result<Uuid> {
     let name = name.ok_or_else(|| Error::invalid("A new machine needs a `name`"))?;
-    if name == MachineName::hive() {
-        return Err(Error::invalid(
-            "The name hive is kept for entries that Hive itself writes; choose another",
-        ));
-    }
-    sqlx::query_scalar(
-        "insert into machines (id, name, secret_hash, ephemeral_seconds)
-         values ($1, $2, $3, $4)
-         on conflict do nothing
-         returning id",
+    machines::insert(
+        connection,
+        first_id(secret),
+        &name,
+        secret,
+        invite.ephemeral_seconds,
     )
-    .bind(first_id(secret))
-    .bind(name.as_str())
-    .bind(hash(secret))
-    .bind(invite.ephemeral_seconds)
-    .fetch_optional(connection)
-    .await?
-    .ok_or_else(|| {
-        Error::new(
-            Code::NameTaken,
-            format!("A machine named {name} is already enrolled"),
-        )
-    })
+    .await
 }

@@ -2,14 +2,15 @@
 
 use chrono::{DateTime, Utc};
 use hive_protocol::{
-    admin::{Invites, IssuedInvite, NewInvite},
+    admin::{Invite, IssuedInvite, NewInvite},
     enrolment::{Fingerprint, InviteCode, is_loopback},
     install::InstallLines,
+    names::Person,
     problem::Code,
     terminal::shell_word,
 };
-use serde::Serialize;
-use sqlx::PgPool;
+use serde::{Deserialize, Serialize};
+use sqlx::{FromRow, PgConnection, PgPool};
 use url::Url;
 use utoipa::ToSchema;
 use uuid::Uuid;
@@ -27,6 +28,28 @@ use crate::{
 };
 
 const DEFAULT_SECONDS: u32 = 24 * 3_600;
+
+#[derive(Deserialize, ToSchema)]
+pub struct InviteOrder {
+    #[serde(flatten)]
+    pub invite: NewInvite,
+    /// Whose its machines are.
+    pub person: Option<Person>,
+}
+
+#[derive(Serialize, FromRow, ToSchema)]
+pub struct ListedInvite {
+    #[serde(flatten)]
+    #[sqlx(flatten)]
+    pub invite: Invite,
+    pub person: Option<Person>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Invites)]
+pub struct InviteList {
+    pub invites: Vec<ListedInvite>,
+}
 
 #[derive(Serialize, ToSchema)]
 pub struct Invitation {
@@ -71,7 +94,7 @@ impl PublicAddress {
 pub async fn create(
     pool: &PgPool,
     actor: &Actor,
-    invite: &NewInvite,
+    InviteOrder { invite, person }: &InviteOrder,
     address: &PublicAddress,
 ) -> Result<Invitation> {
     let uses = invite.uses.unwrap_or(1);
@@ -97,9 +120,9 @@ pub async fn create(
     };
     let (id, expires_at): (Uuid, DateTime<Utc>) = sqlx::query_as(
         "insert into invites (
-             code_hash, vault_id, uses_left, expires_at, replaces, ephemeral_seconds
+             code_hash, vault_id, uses_left, expires_at, replaces, ephemeral_seconds, person
          )
-         values ($1, $2, $3, now() + $4 * interval '1 second', $5, $6)
+         values ($1, $2, $3, now() + $4 * interval '1 second', $5, $6, $7)
          returning id, expires_at",
     )
     .bind(hash(&code.secret))
@@ -108,13 +131,18 @@ pub async fn create(
     .bind(i64::from(invite.expires_seconds.unwrap_or(DEFAULT_SECONDS)))
     .bind(replaces)
     .bind(invite.ephemeral_seconds.map(i64::from))
+    .bind(person.as_ref().map(Person::as_str))
     .fetch_one(&mut *transaction)
     .await?;
     audit::record(
         &mut *transaction,
         actor,
         "invite_created",
-        &format!("{id} for {}", invite.vault),
+        &format!(
+            "{} for {}",
+            audit::of_person(id, person.as_ref()),
+            invite.vault
+        ),
     )
     .await?;
     transaction.commit().await?;
@@ -131,33 +159,48 @@ pub async fn create(
     })
 }
 
-pub async fn list(pool: &PgPool) -> Result<Invites> {
+pub async fn list(pool: &PgPool) -> Result<InviteList> {
     let query = sqlx::query_as(
-        "select i.id, name as vault, uses_left, expires_at
+        "select i.id, name as vault, uses_left, expires_at, person
          from invites i join vaults v on v.id = vault_id
          where uses_left > 0 and expires_at > now()
          order by expires_at",
     );
-    Ok(Invites {
+    Ok(InviteList {
         invites: query.fetch_all(pool).await?,
     })
 }
 
 pub async fn revoke(pool: &PgPool, actor: &Actor, id: Uuid) -> Result<()> {
     let mut transaction = pool.begin().await?;
-    revocations::record(&mut transaction, Kind::Invite, Some(id), None).await?;
-    if sqlx::query("delete from invites where id = $1")
-        .bind(id)
-        .execute(&mut *transaction)
-        .await?
-        .rows_affected()
-        == 0
-    {
-        return Err(Error::new(
-            Code::NotFound,
-            "There is no such invite; `hive-relay invites` lists them",
-        ));
-    }
-    audit::record(&mut *transaction, actor, "invite_revoked", &id.to_string()).await?;
+    revoke_in(&mut transaction, actor, id).await?;
     Ok(transaction.commit().await?)
+}
+
+pub(super) async fn revoke_in(
+    transaction: &mut PgConnection,
+    actor: &Actor,
+    id: Uuid,
+) -> Result<()> {
+    revocations::record(transaction, Kind::Invite, Some(id), None).await?;
+    let query = sqlx::query_scalar::<_, Option<Person>>(
+        "delete from invites where id = $1 returning person",
+    );
+    let person = query
+        .bind(id)
+        .fetch_optional(&mut *transaction)
+        .await?
+        .ok_or_else(|| {
+            Error::new(
+                Code::NotFound,
+                "There is no such invite; `hive-relay invites` lists them",
+            )
+        })?;
+    audit::record(
+        transaction,
+        actor,
+        "invite_revoked",
+        &audit::of_person(id, person.as_ref()),
+    )
+    .await
 }

@@ -2,12 +2,15 @@
 
 use chrono::{DateTime, Utc};
 use hive_protocol::{
-    admin::{Machine, Machines},
+    admin::Machine,
     enrolment::{Claim, TokenRequest},
-    names::{MachineName, VaultName},
+    names::{MachineName, Person, VaultName},
     problem::Code,
+    senders::Senders,
 };
+use serde::Serialize;
 use sqlx::{FromRow, PgConnection, PgPool};
+use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{
@@ -23,18 +26,32 @@ use crate::{
     limits::Limits,
 };
 
-pub async fn list(pool: &PgPool) -> Result<Machines> {
+#[derive(Serialize, ToSchema)]
+pub struct ListedMachine {
+    #[serde(flatten)]
+    pub machine: Machine,
+    pub person: Option<Person>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Machines)]
+pub struct MachineList {
+    pub machines: Vec<ListedMachine>,
+}
+
+pub async fn list(pool: &PgPool) -> Result<MachineList> {
     #[derive(FromRow)]
     struct MachineRow {
         id: Uuid,
         name: MachineName,
+        person: Option<Person>,
         vaults: Vec<VaultName>,
         enrolled_at: DateTime<Utc>,
         last_seen_at: DateTime<Utc>,
         ephemeral_seconds: Option<i64>,
     }
     let query = sqlx::query_as(
-        "select id, name, enrolled_at, last_seen_at, ephemeral_seconds,
+        "select id, name, person, enrolled_at, last_seen_at, ephemeral_seconds,
              array(
                  select v.name
                  from memberships join vaults v on v.id = vault_id
@@ -45,22 +62,87 @@ pub async fn list(pool: &PgPool) -> Result<Machines> {
          where revoked_at is null
          order by name",
     );
-    let machine = |row: MachineRow| Machine {
-        id: row.id,
-        name: row.name,
-        vaults: row.vaults,
-        enrolled_at: row.enrolled_at,
-        last_seen_at: row.last_seen_at,
-        ephemeral_seconds: row.ephemeral_seconds.and_then(|it| it.try_into().ok()),
+    let listed = |row: MachineRow| ListedMachine {
+        machine: Machine {
+            id: row.id,
+            name: row.name,
+            vaults: row.vaults,
+            enrolled_at: row.enrolled_at,
+            last_seen_at: row.last_seen_at,
+            ephemeral_seconds: row.ephemeral_seconds.and_then(|it| it.try_into().ok()),
+        },
+        person: row.person,
     };
-    Ok(Machines {
-        machines: query
-            .fetch_all(pool)
-            .await?
-            .into_iter()
-            .map(machine)
-            .collect(),
+    let rows = query.fetch_all(pool).await?;
+    Ok(MachineList {
+        machines: rows.into_iter().map(listed).collect(),
     })
+}
+
+/// Those that have gone too. An id is known only from an entry, so it needs no vault.
+pub async fn senders(pool: &PgPool, ids: &[Uuid]) -> Result<Senders> {
+    let query = sqlx::query_as(
+        "select id, name, person, revoked_at as ended_at from machines where id = any($1)",
+    );
+    Ok(Senders {
+        senders: query.bind(ids).fetch_all(pool).await?,
+    })
+}
+
+pub async fn set_person(
+    pool: &PgPool,
+    actor: &Actor,
+    name: &MachineName,
+    person: &Person,
+) -> Result<()> {
+    let mut transaction = pool.begin().await?;
+    let id = find(&mut transaction, name).await?;
+    let query = sqlx::query("update machines set person = $2 where id = $1");
+    query
+        .bind(id)
+        .bind(person.as_str())
+        .execute(&mut *transaction)
+        .await?;
+    audit::record(
+        &mut *transaction,
+        actor,
+        "person_set",
+        &audit::of_person(name, Some(person)),
+    )
+    .await?;
+    Ok(transaction.commit().await?)
+}
+
+pub async fn insert(
+    connection: &mut PgConnection,
+    id: Uuid,
+    name: &MachineName,
+    secret: &str,
+    ephemeral_seconds: Option<i64>,
+) -> Result<Uuid> {
+    if *name == MachineName::hive() {
+        return Err(Error::invalid(
+            "The name hive is kept for entries that Hive itself writes; choose another",
+        ));
+    }
+    let query = sqlx::query_scalar(
+        "insert into machines (id, name, secret_hash, ephemeral_seconds)
+         values ($1, $2, $3, $4)
+         on conflict do nothing
+         returning id",
+    );
+    let query = query
+        .bind(id)
+        .bind(name.as_str())
+        .bind(hash(secret))
+        .bind(ephemeral_seconds);
+    let taken = || {
+        Error::new(
+            Code::NameTaken,
+            format!("A machine named {name} is already enrolled"),
+        )
+    };
+    query.fetch_optional(connection).await?.ok_or_else(taken)
 }
 
 /// Locks the machine for the rest of the transaction.
@@ -84,10 +166,19 @@ pub async fn revoke(pool: &PgPool, actor: &Actor, name: &MachineName, action: &s
 
 pub async fn revoke_by_id(pool: &PgPool, actor: &Actor, id: Uuid, action: &str) -> Result<()> {
     let mut transaction = pool.begin().await?;
-    lock_unrevoked(&mut transaction, id).await?;
-    revocations::record(&mut transaction, Kind::Machine, Some(id), None).await?;
-    end_access(&mut transaction, actor, id, action).await?;
+    revoke_in(&mut transaction, actor, id, action).await?;
     Ok(transaction.commit().await?)
+}
+
+pub(super) async fn revoke_in(
+    transaction: &mut PgConnection,
+    actor: &Actor,
+    id: Uuid,
+    action: &str,
+) -> Result<()> {
+    lock_unrevoked(transaction, id).await?;
+    revocations::record(transaction, Kind::Machine, Some(id), None).await?;
+    end_access(transaction, actor, id, action).await
 }
 
 /// Leaves the machine with a secret that nobody knows, until an invite replaces it.
@@ -169,18 +260,24 @@ async fn end_access(
     id: Uuid,
     action: &str,
 ) -> Result<()> {
-    let name: String = sqlx::query_scalar(
+    let (name, person): (String, Option<Person>) = sqlx::query_as(
         "with left_vaults as (delete from memberships where machine_id = $1),
          dead_invites as (delete from invites where replaces = $1)
          update machines
          set revoked_at = now()
          where id = $1
-         returning name",
+         returning name, person",
     )
     .bind(id)
     .fetch_one(&mut *connection)
     .await?;
-    audit::record(&mut *connection, actor, action, &name).await?;
+    audit::record(
+        &mut *connection,
+        actor,
+        action,
+        &audit::of_person(name, person.as_ref()),
+    )
+    .await?;
     epoch::advance(connection).await
 }
 

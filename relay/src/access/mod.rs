@@ -9,11 +9,13 @@ pub mod invites;
 pub mod keys;
 mod last_seen;
 pub mod machines;
+pub mod offboarding;
 pub mod revocations;
 mod rights;
 pub mod script_tokens;
 mod secrets;
 pub mod sessions;
+pub mod vault_removal;
 pub mod vaults;
 
 pub use self::{

@@ -53,6 +53,8 @@ pub enum Rights {
     Admin,
     /// Reads the metrics, and no vault.
     Metrics,
+    /// Appends messages to one vault, and reads nothing.
+    Poster(Member),
 }
 
 #[derive(Clone)]
@@ -99,31 +101,41 @@ impl Register {
                     access.vaults,
                 ))
             }
-            Subject::Script { sub } => {
-                let query = sqlx::query_as(
-                    "select vault_id, metrics from script_tokens where id = $1 and revoked_at is null",
-                );
-                let (only, is_for_metrics): (Option<VaultId>, bool) = query
-                    .bind(sub)
-                    .fetch_optional(&self.pool)
-                    .await?
-                    .ok_or(Code::TokenRevoked)?;
-                if is_for_metrics {
-                    return Ok((Rights::Metrics, Vec::new()));
-                }
-                let query =
-                    sqlx::query_as("select id, name from vaults where coalesce(id = $1, true)");
-                let vaults = query.bind(only).fetch_all(&self.pool).await?;
-                Ok((
-                    if only.is_none() {
-                        Rights::Admin
-                    } else {
-                        Rights::ReadOnly
-                    },
-                    vaults,
-                ))
-            }
+            Subject::Script { sub } => self.rights_of_token(sub).await,
         }
+    }
+
+    async fn rights_of_token(&self, id: Uuid) -> Result<(Rights, Vec<VaultRef>)> {
+        let query = sqlx::query_as(
+            "select vault_id, metrics, posts_as, name
+             from script_tokens t left join machines m on m.id = posts_as
+             where t.id = $1 and t.revoked_at is null and m.revoked_at is null",
+        );
+        let (only, is_for_metrics, poster, poster_name): (Option<VaultId>, bool, Option<Uuid>, _) =
+            query
+                .bind(id)
+                .fetch_optional(&self.pool)
+                .await?
+                .ok_or(Code::TokenRevoked)?;
+        if is_for_metrics {
+            return Ok((Rights::Metrics, Vec::new()));
+        }
+        let query = sqlx::query_as("select id, name from vaults where coalesce(id = $1, true)");
+        let mut vaults = query.bind(only).fetch_all(&self.pool).await?;
+        Ok(match (poster.zip(poster_name), only) {
+            (Some((id, name)), _) => {
+                let vault = vaults.pop().ok_or(Code::TokenRevoked)?;
+                (
+                    Rights::Poster(Member {
+                        vault,
+                        machine: MachineRef { id, name },
+                    }),
+                    Vec::new(),
+                )
+            }
+            (None, Some(_)) => (Rights::ReadOnly, vaults),
+            (None, None) => (Rights::Admin, vaults),
+        })
     }
 }
 

@@ -26,9 +26,9 @@ pub async fn ensure(
 ) -> Result<VaultId> {
     let created = sqlx::query(
         "with vault as (insert into vaults (name) values ($1) on conflict do nothing returning id)
-         insert into logs (vault_id, head_mark, pruned_mark)
-         select id, $2, $2
-         from vault",
+         insert into logs (vault_id, head_mark, pruned_mark, head_seq, pruned_seq)
+         select id, $2, $2, start, start
+         from vault, coalesce((select head_seq + 1 from deleted_vaults where name = $1), 0) start",
     )
     .bind(name.as_str())
     .bind(rand::random::<i64>())

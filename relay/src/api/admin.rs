@@ -6,31 +6,28 @@ use axum::{
     http::StatusCode,
 };
 use hive_protocol::{
-    address::{ADMIN, Address},
-    admin::{Audit, Invites, IssuedScriptToken, KeyRotation, Machines, NewInvite},
-    entry::{NewEntry, Priority},
-    lease::{LeaseRequest, Leases, Resource},
-    log::AppendResponse,
-    names::{Key, Kind, MachineName, VaultName, WorkerId},
+    admin::{Audit, IssuedScriptToken, KeyRotation},
+    names::{MachineName, Person, VaultName},
 };
 use serde::Deserialize;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{
-    auth::{Admin, Issuer, Reader},
+    auth::{Admin, Issuer},
     request::{Body, PathValue, Query},
 };
 use crate::{
     access::{
-        MachineRef, Member, audit,
-        invites::{self, Invitation},
-        keys, machines,
+        audit,
+        invites::{self, Invitation, InviteList, InviteOrder},
+        keys,
+        machines::{self, MachineList},
+        offboarding::{self, Offboarded},
         script_tokens::{self, TokenList, TokenOrder},
-        vaults,
+        vault_removal, vaults,
     },
     error::{Error, Result},
-    leases,
     state::App,
 };
 
@@ -63,6 +60,23 @@ pub async fn create_vault(
 ) -> Result<StatusCode> {
     vaults::ensure(&mut *app.pool.acquire().await?, &actor, &name.parse()?).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// Delete a vault, with its log, files, notes, tasks and counters.
+#[utoipa::path(
+    delete,
+    path = "/v1/admin/vaults/{vault}",
+    tag = "admin",
+    params(("vault" = String, Path)),
+    responses((status = 204, description = "Deleted")),
+)]
+pub async fn delete_vault(
+    State(app): State<App>,
+    Admin(actor): Admin,
+    PathValue(name): PathValue<VaultName>,
+) -> Result<StatusCode> {
+    vault_removal::remove(&app.pool, &actor, &name).await?;
+    Ok(withdrawn(&app))
 }
 
 /// Let an enrolled machine into a vault.
@@ -106,13 +120,13 @@ pub async fn remove_member(
     post,
     path = "/v1/admin/invites",
     tag = "admin",
-    request_body = NewInvite,
+    request_body = InviteOrder,
     responses((status = 200, description = "The only copy of the code", body = Invitation)),
 )]
 pub async fn create_invite(
     State(app): State<App>,
     Admin(actor): Admin,
-    Body(invite): Body<NewInvite>,
+    Body(invite): Body<InviteOrder>,
 ) -> Result<Json<Invitation>> {
     invites::create(
         &app.pool,
@@ -129,9 +143,9 @@ pub async fn create_invite(
     get,
     path = "/v1/admin/invites",
     tag = "admin",
-    responses((status = 200, description = "The invites", body = Invites)),
+    responses((status = 200, description = "The invites", body = InviteList)),
 )]
-pub async fn list_invites(State(app): State<App>, _: Admin) -> Result<Json<Invites>> {
+pub async fn list_invites(State(app): State<App>, _: Admin) -> Result<Json<InviteList>> {
     invites::list(&app.pool).await.map(Json)
 }
 
@@ -157,9 +171,9 @@ pub async fn revoke_invite(
     get,
     path = "/v1/admin/machines",
     tag = "admin",
-    responses((status = 200, description = "The machines", body = Machines)),
+    responses((status = 200, description = "The machines", body = MachineList)),
 )]
-pub async fn list_machines(State(app): State<App>, _: Admin) -> Result<Json<Machines>> {
+pub async fn list_machines(State(app): State<App>, _: Admin) -> Result<Json<MachineList>> {
     machines::list(&app.pool).await.map(Json)
 }
 
@@ -178,6 +192,49 @@ pub async fn revoke_machine(
 ) -> Result<StatusCode> {
     machines::revoke(&app.pool, &actor, &name, "machine_revoked").await?;
     Ok(withdrawn(&app))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Owner {
+    person: Person,
+}
+
+/// Say whose a machine is.
+#[utoipa::path(
+    patch,
+    path = "/v1/admin/machines/{machine}",
+    tag = "admin",
+    params(("machine" = String, Path)),
+    request_body = Owner,
+    responses((status = 204, description = "Recorded")),
+)]
+pub async fn set_person(
+    State(app): State<App>,
+    Admin(actor): Admin,
+    PathValue(name): PathValue<MachineName>,
+    Body(Owner { person }): Body<Owner>,
+) -> Result<StatusCode> {
+    machines::set_person(&app.pool, &actor, &name, &person).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// End all of a person's machines, invites, tokens and sessions.
+#[utoipa::path(
+    delete,
+    path = "/v1/admin/people/{person}",
+    tag = "admin",
+    params(("person" = String, Path)),
+    responses((status = 200, description = "What was ended", body = Offboarded)),
+)]
+pub async fn offboard_person(
+    State(app): State<App>,
+    Admin(actor): Admin,
+    PathValue(person): PathValue<Person>,
+) -> Result<Json<Offboarded>> {
+    let ended = offboarding::offboard(&app.pool, &actor, &person).await?;
+    withdrawn(&app);
+    Ok(Json(ended))
 }
 
 /// Create a token for scripts.
@@ -265,101 +322,4 @@ pub async fn list_audit(
     Query(query): Query<AuditQuery>,
 ) -> Result<Json<Audit>> {
     audit::list(&app.pool, query.before).await.map(Json)
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct AdminMessage {
-    key: Key,
-    body: String,
-    to: Option<Address>,
-    reply_to: Option<Uuid>,
-    priority: Option<Priority>,
-    /// With `data`, it makes the entry a step of a task or an edit of a note.
-    kind: Option<Kind>,
-    data: Option<serde_json::Value>,
-}
-
-/// Send a message as `@hive/admin`.
-#[utoipa::path(
-    post,
-    path = "/v1/admin/vaults/{vault}/messages",
-    tag = "admin",
-    params(("vault" = String, Path)),
-    request_body = AdminMessage,
-    responses((status = 200, description = "Committed, with one result", body = AppendResponse)),
-)]
-pub async fn send_as_admin(
-    State(app): State<App>,
-    _: Admin,
-    reader: Reader,
-    Body(AdminMessage {
-        key,
-        body,
-        to,
-        reply_to,
-        priority,
-        kind,
-        data,
-    }): Body<AdminMessage>,
-) -> Result<Json<AppendResponse>> {
-    let kind = kind.unwrap_or_default();
-    if ![Kind::MESSAGE, Kind::TASK, Kind::NOTE].contains(&kind.as_str()) {
-        return Err(Error::invalid(
-            "The admin writes only messages, tasks' steps and notes",
-        ));
-    }
-    let sender = as_member(&app, reader)?;
-    let entry = NewEntry {
-        to,
-        reply_to,
-        priority,
-        kind,
-        data,
-        ..NewEntry::message(key, WorkerId::nearest(ADMIN), body)
-    };
-    app.log
-        .append(&sender, vec![Ok(entry.into())], None)
-        .await
-        .map(Json)
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct AdminRelease {
-    resource: Resource,
-}
-
-/// End every lease that overlaps a resource, as `@hive/admin`.
-#[utoipa::path(
-    post,
-    path = "/v1/admin/vaults/{vault}/leases/force-release",
-    tag = "admin",
-    params(("vault" = String, Path)),
-    request_body = AdminRelease,
-    responses((status = 200, description = "The leases that were ended", body = Leases)),
-)]
-pub async fn release_as_admin(
-    State(app): State<App>,
-    _: Admin,
-    reader: Reader,
-    Body(AdminRelease { resource }): Body<AdminRelease>,
-) -> Result<Json<Leases>> {
-    let request = LeaseRequest {
-        resource,
-        worker: WorkerId::nearest(ADMIN),
-        role: None,
-        ttl_seconds: None,
-    };
-    leases::force_release(&app.log, &as_member(&app, reader)?, request)
-        .await
-        .map(Json)
-}
-
-fn as_member(app: &App, admin: Reader) -> Result<Member> {
-    app.limits.charge(admin.principal.id(), 1)?;
-    Ok(Member {
-        vault: admin.vault,
-        machine: MachineRef::hive(),
-    })
 }

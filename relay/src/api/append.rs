@@ -17,12 +17,13 @@ use serde::{
 use serde_json::value::RawValue;
 
 use super::{
-    auth::Writer,
+    auth::Appender,
     request::{RawBody, parse_json},
 };
 use crate::{
     error::{Error, Result},
     log::ParseResult,
+    posting,
     state::App,
     tasks::restores,
 };
@@ -42,9 +43,10 @@ const ENTRY_JSON_BYTES: usize =
 )]
 pub async fn append_entries(
     State(app): State<App>,
-    Writer(sender): Writer,
+    appender: Appender,
     body: RawBody,
 ) -> Result<Json<AppendResponse>> {
+    let (Appender::Machine(sender) | Appender::Poster(sender)) = &appender;
     let text = str::from_utf8(&body.bytes)
         .map_err(|_| Error::invalid("The body is not valid JSON: it is not UTF-8"))?;
     let text = raw::splittable(text);
@@ -55,9 +57,12 @@ pub async fn append_entries(
         .ok_or_else(|| Error::new(Code::TooLarge, "The request holds more than 1,000 entries"))?;
     app.limits.charge(sender.machine.id, raw.len())?;
     let parsed = raw.into_iter().map(parse_entry).collect();
+    if let Appender::Poster(_) = appender {
+        return posting::append(&app, sender, parsed).await.map(Json);
+    }
     let appended = app
         .log
-        .append(&sender, parsed, batch.witness.as_deref())
+        .append(sender, parsed, batch.witness.as_deref())
         .await;
     restores::watch(
         &app.pool,

@@ -17,7 +17,7 @@ use crate::{
     state::App,
 };
 
-/// Anyone with a valid token that is for more than the metrics.
+/// Anyone with a valid token that is for more than the metrics or posting.
 pub struct Caller(pub Arc<Principal>);
 
 /// A caller that may make credentials. A browser's session may not, since they would outlast it.
@@ -40,6 +40,13 @@ pub struct Reader {
 /// A machine that belongs to the vault in the path.
 pub struct Writer(pub Member);
 
+/// Someone who may append to the vault in the path.
+pub enum Appender {
+    Machine(Member),
+    /// A token that only posts.
+    Poster(Member),
+}
+
 fn token<'a>(parts: &'a Parts, app: &App) -> Result<Cow<'a, str>> {
     let Some(value) = parts.headers.get(header::AUTHORIZATION) else {
         return cookie::token(parts, app.id).map(Cow::Owned);
@@ -61,13 +68,17 @@ fn authorized(parts: &mut Parts, app: &App, principal: &Principal) {
     }
 }
 
-async fn authorize_vault(parts: &mut Parts, app: &App) -> Result<(Arc<Principal>, VaultRef)> {
+async fn vault_in_path(parts: &mut Parts, app: &App) -> String {
     let parameters = RawPathParams::from_request_parts(parts, app).await.ok();
     let vault = parameters
         .iter()
         .flatten()
-        .find(|(name, _)| *name == "vault")
-        .map_or("", |(_, value)| value);
+        .find(|(name, _)| *name == "vault");
+    vault.map_or("", |(_, value)| value).into()
+}
+
+async fn authorize_vault(parts: &mut Parts, app: &App) -> Result<(Arc<Principal>, VaultRef)> {
+    let vault = &vault_in_path(parts, app).await;
     let (principal, vault) = app
         .authenticator
         .authorize_for_vault(&token(parts, app)?, vault)
@@ -87,6 +98,10 @@ impl FromRequestParts<App> for Caller {
             Rights::Metrics => Err(Error::new(
                 Code::Forbidden,
                 "This token reads only /metrics",
+            )),
+            Rights::Poster(_) => Err(Error::new(
+                Code::Forbidden,
+                "This token only posts messages",
             )),
             _ => Ok(Self(principal)),
         }
@@ -213,5 +228,25 @@ impl FromRequestParts<App> for Writer {
             vault,
             machine: machine.clone(),
         }))
+    }
+}
+
+impl FromRequestParts<App> for Appender {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        let principal = app.authenticator.authorize(&token(parts, app)?).await?;
+        match &principal.rights {
+            Rights::Poster(poster)
+                if poster.vault.name.as_str() == vault_in_path(parts, app).await =>
+            {
+                authorized(parts, app, &principal);
+                app.last_seen.saw(poster.machine.id);
+                Ok(Self::Poster(poster.clone()))
+            }
+            _ => Ok(Self::Machine(
+                Writer::from_request_parts(parts, app).await?.0,
+            )),
+        }
     }
 }

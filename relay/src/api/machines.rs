@@ -10,11 +10,12 @@ use hive_protocol::{
     enrolment::{EnrolRequest, Enrolment, Token, TokenRequest},
     limits,
     problem::Code,
+    senders::{SenderQuery, Senders},
 };
 
 use super::{
-    auth::{Caller, Writer},
-    request::{Body, ClientAddress},
+    auth::{Caller, Reader, Writer},
+    request::{Body, ClientAddress, Query},
 };
 use crate::{
     access::{MachineRef, audit::Actor, enrol, healing, keys, machines, revocations, vaults},
@@ -156,4 +157,31 @@ pub async fn exchange_access(
             .collect(),
         revocations: revocations::list(&app.pool).await?,
     }))
+}
+
+/// Say whose the machines behind some entries are, and whether they have gone.
+#[utoipa::path(
+    get,
+    path = "/v1/vaults/{vault}/senders",
+    tag = "log",
+    params(("vault" = String, Path), SenderQuery),
+    responses((status = 200, description = "Those that the relay knows", body = Senders)),
+)]
+pub async fn list_senders(
+    State(app): State<App>,
+    _: Reader,
+    Query(query): Query<SenderQuery>,
+) -> Result<Json<Senders>> {
+    let most = limits::SENDERS_PER_REQUEST;
+    let ids = query.ids.split_terminator(',').map(|id| id.trim().parse());
+    let ids = ids
+        .collect::<Result<Vec<_>, _>>()
+        .ok()
+        .filter(|ids| ids.len() <= most);
+    let ids = ids.ok_or_else(|| {
+        Error::invalid(format!(
+            "`ids` is up to {most} machine ids, with commas between"
+        ))
+    })?;
+    machines::senders(&app.pool, &ids).await.map(Json)
 }

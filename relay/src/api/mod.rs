@@ -2,6 +2,7 @@
 
 mod admin;
 mod append;
+mod as_admin;
 mod auth;
 mod blobs;
 mod cookie;
@@ -57,12 +58,14 @@ pub fn router(app: App) -> Router {
         .routes(routes!(machines::issue_token))
         .routes(routes!(machines::list_vaults))
         .routes(routes!(machines::exchange_access))
-        .routes(routes!(admin::create_vault))
+        .routes(routes!(admin::create_vault, admin::delete_vault))
         .routes(routes!(admin::add_member, admin::remove_member))
         .routes(routes!(admin::create_invite, admin::list_invites))
         .routes(routes!(admin::revoke_invite))
         .routes(routes!(admin::list_machines))
-        .routes(routes!(admin::revoke_machine))
+        .routes(routes!(admin::revoke_machine, admin::set_person))
+        .routes(routes!(admin::offboard_person))
+        .routes(routes!(machines::list_senders))
         .routes(routes!(
             admin::create_script_token,
             admin::list_script_tokens
@@ -70,8 +73,8 @@ pub fn router(app: App) -> Router {
         .routes(routes!(admin::revoke_script_token))
         .routes(routes!(admin::rotate_key))
         .routes(routes!(admin::list_audit))
-        .routes(routes!(admin::send_as_admin))
-        .routes(routes!(admin::release_as_admin))
+        .routes(routes!(as_admin::send_as_admin))
+        .routes(routes!(as_admin::release_as_admin))
         .routes(routes!(append::append_entries, read::read_entries))
         .routes(routes!(read::show_entry))
         .routes(routes!(events::stream_entries))

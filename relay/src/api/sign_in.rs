@@ -173,7 +173,9 @@ impl Session {
         let (rights, machine) = match &principal.rights {
             Rights::Admin => (SessionRights::Admin, None),
             Rights::Machine(machine) => (SessionRights::Machine, Some(machine.name.clone())),
-            Rights::ReadOnly | Rights::Metrics => (SessionRights::ReadOnly, None),
+            Rights::ReadOnly | Rights::Metrics | Rights::Poster(_) => {
+                (SessionRights::ReadOnly, None)
+            }
         };
         Self {
             rights,

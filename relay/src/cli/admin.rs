@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use clap::{ArgGroup, Subcommand};
 use hive_protocol::{
     admin::NewScriptToken,
-    names::{MachineName, VaultName},
-    terminal::table,
+    names::{MachineName, Person, VaultName},
+    terminal::{pluralize, table},
     time::{parse_duration, seconds, stamp},
 };
 use serde_json::json;
@@ -20,9 +20,9 @@ use crate::{
         audit::{self, Actor},
         invites,
         keys::{self, Subject},
-        machines,
+        machines, offboarding,
         script_tokens::{self, TokenOrder},
-        sessions, vaults,
+        sessions, vault_removal, vaults,
     },
     tls,
 };
@@ -40,6 +40,9 @@ pub enum Command {
         /// Reads only this vault
         #[arg(long, group = "scope")]
         vault: Option<VaultName>,
+        /// With --vault: posts messages there as @NAME/..., and reads nothing. For CI jobs
+        #[arg(long, requires = "vault", conflicts_with_all = ["admin", "metrics"], value_name = "NAME")]
+        post_as: Option<MachineName>,
         /// Reads only /metrics, for Prometheus
         #[arg(long, group = "scope")]
         metrics: bool,
@@ -48,15 +51,24 @@ pub enum Command {
         /// What it is for, shown by `tokens`
         #[arg(long)]
         label: Option<String>,
+        /// Whose it is, so that `offboard` ends it
+        #[arg(long, value_name = "NAME")]
+        person: Option<Person>,
     },
     /// Print a link that signs a browser in to the dashboard as an admin, once
     Dashboard {
         /// Sign in to read only this vault instead
         #[arg(long)]
         vault: Option<VaultName>,
+        /// Whose the session is, so that `offboard` ends it
+        #[arg(long, value_name = "NAME")]
+        person: Option<Person>,
     },
     /// List the vaults
     Vaults,
+    /// Delete a vault
+    #[command(subcommand)]
+    Vault(VaultCommand),
     /// List the machines
     Machines,
     /// List the invites that can still be used
@@ -65,6 +77,13 @@ pub enum Command {
     Tokens,
     /// End a machine's access and free its name
     Revoke { machine: MachineName },
+    /// Say whose a machine is
+    SetPerson {
+        machine: MachineName,
+        person: Person,
+    },
+    /// End all of a person's machines, invites, tokens and sessions, and return their work
+    Offboard { person: Person },
     /// Revoke an invite by the id that `invites` shows
     RevokeInvite { id: Uuid },
     /// Revoke a script token by the id that `tokens` shows
@@ -97,6 +116,17 @@ pub enum Command {
     Certificate,
 }
 
+#[derive(Subcommand)]
+pub enum VaultCommand {
+    /// Delete a vault, with its log, files, notes, tasks and counters
+    Rm {
+        vault: VaultName,
+        /// Confirm that it cannot be undone
+        #[arg(long)]
+        yes: bool,
+    },
+}
+
 pub async fn run(common: &Common, pool: &PgPool, command: Command) -> anyhow::Result<()> {
     keys::ensure_key(pool).await?;
     let actor = &Actor::command_line();
@@ -109,6 +139,8 @@ pub async fn run(common: &Common, pool: &PgPool, command: Command) -> anyhow::Re
             metrics,
             expires,
             label,
+            post_as,
+            person,
         } => {
             let expires_seconds = Some(seconds(expires));
             let token = NewScriptToken {
@@ -117,10 +149,20 @@ pub async fn run(common: &Common, pool: &PgPool, command: Command) -> anyhow::Re
                 expires_seconds,
                 label,
             };
-            let issued = script_tokens::create(pool, actor, &TokenOrder { token, metrics }).await?;
+            let issued = script_tokens::create(
+                pool,
+                actor,
+                &TokenOrder {
+                    token,
+                    metrics,
+                    post_as,
+                    person,
+                },
+            )
+            .await?;
             common.show(&issued, issued.token.clone())
         }
-        Command::Dashboard { vault } => {
+        Command::Dashboard { vault, person } => {
             // The session acts for a token of its own, so that `tokens` lists it and `revoke-token`
             // ends it.
             let expires_seconds = Some(sessions::MAX_SECONDS);
@@ -134,6 +176,8 @@ pub async fn run(common: &Common, pool: &PgPool, command: Command) -> anyhow::Re
             let order = TokenOrder {
                 token,
                 metrics: false,
+                post_as: None,
+                person,
             };
             let maker = script_tokens::create(pool, actor, &order).await?;
             let address = common.public_address(pool).await?;
@@ -160,32 +204,49 @@ pub async fn run(common: &Common, pool: &PgPool, command: Command) -> anyhow::Re
         }
         Command::Machines => {
             let list = machines::list(pool).await?;
-            let rows = list.machines.iter().map(|machine| {
-                [
-                    machine.name.to_string(),
-                    stamp(machine.last_seen_at),
-                    joined(&machine.vaults),
-                ]
-            });
-            common.show(&list, table(["MACHINE", "LAST SEEN", "VAULTS"], rows))
+            let rows = list
+                .machines
+                .iter()
+                .map(|machines::ListedMachine { machine, person }| {
+                    [
+                        machine.name.to_string(),
+                        stamp(machine.last_seen_at),
+                        joined(&machine.vaults),
+                        joined(person.as_slice()),
+                    ]
+                });
+            common.show(
+                &list,
+                table(["MACHINE", "LAST SEEN", "VAULTS", "PERSON"], rows),
+            )
         }
         Command::Invites => {
             let list = invites::list(pool).await?;
-            let rows = list.invites.iter().map(|invite| {
-                [
-                    invite.id.to_string(),
-                    invite.vault.to_string(),
-                    invite.uses_left.to_string(),
-                    stamp(invite.expires_at),
-                ]
-            });
-            common.show(&list, table(["ID", "VAULT", "USES LEFT", "EXPIRES"], rows))
+            let rows = list
+                .invites
+                .iter()
+                .map(|invites::ListedInvite { invite, person }| {
+                    [
+                        invite.id.to_string(),
+                        invite.vault.to_string(),
+                        invite.uses_left.to_string(),
+                        stamp(invite.expires_at),
+                        joined(person.as_slice()),
+                    ]
+                });
+            common.show(
+                &list,
+                table(["ID", "VAULT", "USES LEFT", "EXPIRES", "PERSON"], rows),
+            )
         }
         Command::Tokens => {
             let list = script_tokens::list(pool).await?;
             let rows = list.tokens.iter().map(|listed| {
                 let token = &listed.token;
                 let scope = match &token.vault {
+                    Some(vault) if let Some(name) = &listed.post_as => {
+                        format!("posts to {vault} as @{name}")
+                    }
                     Some(vault) => format!("reads {vault}"),
                     None if listed.metrics => "metrics".into(),
                     None => "admin".into(),
@@ -195,9 +256,13 @@ pub async fn run(common: &Common, pool: &PgPool, command: Command) -> anyhow::Re
                     scope,
                     stamp(token.expires_at),
                     token.label.clone().unwrap_or_default(),
+                    joined(listed.person.as_slice()),
                 ]
             });
-            common.show(&list, table(["ID", "SCOPE", "EXPIRES", "LABEL"], rows))
+            common.show(
+                &list,
+                table(["ID", "SCOPE", "EXPIRES", "LABEL", "PERSON"], rows),
+            )
         }
         Command::Audit { before } => {
             let list = audit::list(pool, before).await?;
@@ -218,6 +283,37 @@ pub async fn run(common: &Common, pool: &PgPool, command: Command) -> anyhow::Re
         Command::Revoke { machine } => {
             machines::revoke(pool, actor, &machine, "machine_revoked").await?;
             done(format!("Revoked {machine}."))
+        }
+        Command::SetPerson { machine, person } => {
+            machines::set_person(pool, actor, &machine, &person).await?;
+            done(format!("{machine} belongs to {person}."))
+        }
+        Command::Offboard { person } => {
+            let ended = offboarding::offboard(pool, actor, &person).await?;
+            let count = |length: usize, one, many| pluralize(length as u64, one, many);
+            let machines = ended
+                .machines
+                .iter()
+                .map(|name| format!("\nRevoked {name}."));
+            let text = format!(
+                "Ended {}, {} and {} of {person}, with their sessions.",
+                count(ended.machines.len(), "machine", "machines"),
+                count(ended.invites.len(), "invite", "invites"),
+                count(ended.tokens.len(), "token", "tokens"),
+            );
+            common.show(&ended, text + &machines.collect::<String>())
+        }
+        Command::Vault(VaultCommand::Rm { vault, yes }) => {
+            vaults::find(pool, &vault).await?;
+            ensure!(
+                yes,
+                "nothing was deleted. This removes the log, files, notes, tasks and counters of \
+                 {vault} for good; take a backup, and run it again with --yes"
+            );
+            vault_removal::remove(pool, actor, &vault).await?;
+            done(format!(
+                "Deleted {vault}. Its machines keep what they have fetched, and so do backups."
+            ))
         }
         Command::RevokeInvite { id } => {
             invites::revoke(pool, actor, id).await?;

@@ -6,7 +6,7 @@ use anyhow::Context;
 use clap::{Args, ValueEnum};
 use hive_protocol::{
     admin::NewInvite,
-    names::{MachineName, VaultName},
+    names::{MachineName, Person, VaultName},
     time::{parse_duration, seconds},
 };
 use sqlx::PgPool;
@@ -14,7 +14,7 @@ use sqlx::PgPool;
 use super::Common;
 use crate::access::{
     audit::Actor,
-    invites::{self, Invitation},
+    invites::{self, Invitation, InviteOrder},
 };
 
 const UNENCRYPTED: &str = "There is no line that installs hive, since an unencrypted address cannot \
@@ -25,6 +25,9 @@ pub struct Options {
     /// Created if it does not exist
     #[arg(long)]
     vault: VaultName,
+    /// Whose its machines are, as `hive who` and the log show, and as `offboard` ends them
+    #[arg(long, value_name = "NAME")]
+    person: Option<Person>,
     /// How many machines may use it
     #[arg(long, default_value_t = 1, value_name = "N")]
     uses: u32,
@@ -48,12 +51,16 @@ enum Shell {
 }
 
 pub async fn run(common: &Common, pool: &PgPool, options: Options) -> anyhow::Result<()> {
-    let request = NewInvite {
+    let invite = NewInvite {
         vault: options.vault,
         uses: Some(options.uses),
         expires_seconds: Some(seconds(options.expires)),
         replace: options.replace,
         ephemeral_seconds: options.ephemeral.map(seconds),
+    };
+    let request = InviteOrder {
+        invite,
+        person: options.person,
     };
     let address = common.public_address(pool).await?;
     let invitation = invites::create(pool, &Actor::command_line(), &request, &address).await?;

@@ -253,7 +253,10 @@ async fn welcome(pool: &PgPool) -> anyhow::Result<()> {
     let invite = invites::create(
         pool,
         &Actor::relay(),
-        &first,
+        &invites::InviteOrder {
+            invite: first,
+            person: None,
+        },
         &invites::PublicAddress::load(pool, None).await?,
     )
     .await?;

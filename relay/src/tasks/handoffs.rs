@@ -253,12 +253,19 @@ async fn decline(
     Ok(Ok(Vec::from_iter((!is_healing).then_some(notice))))
 }
 
-/// The handoffs that nobody has answered in time.
+/// The handoffs that nobody has answered in time, or whose machine has left the vault.
 pub async fn overdue(pool: &PgPool, longest_overdue: Option<f64>) -> Result<Vec<Overdue>> {
     let query = sqlx::query_as(
         "select v.id, name, t.id as item
          from tasks t join vaults v on v.id = vault_id
-         where open_until <= now() and coalesce(open_until > now() - $1 * interval '1 second', true)
+         where open_until is not null and (
+             open_until <= now() and coalesce(open_until > now() - $1 * interval '1 second', true)
+             or offered_to is not null and not exists (
+                 select
+                 from memberships s join machines m on m.id = machine_id
+                 where s.vault_id = v.id and m.name = offered_to
+             )
+         )
          order by v.id, open_until",
     );
     Ok(query.bind(longest_overdue).fetch_all(pool).await?)

@@ -10,6 +10,7 @@ use hive_protocol::{
     handoff::Handoff,
     lease::Resource,
     limits,
+    names::MachineName,
     task::{Task, TaskQuery, TaskState, Tasks},
 };
 use serde::Deserialize;
@@ -80,9 +81,9 @@ pub(super) async fn save(transaction: &mut VaultTransaction, task: &Task) -> Res
     sqlx::query(
         "insert into tasks (
              vault_id, id, added_at, seq, is_handoff, role, rank, open_until, document, is_queued,
-             paths, waiting_for, is_stalled, worker, taken_on, ended_at
+             paths, waiting_for, is_stalled, worker, taken_on, ended_at, offered_to
          )
-         values ($1, $2, $3, $4, $5, $6, $7, $8, $9::json, $10, $11, $12, $13, $14, $15, $16)
+         values ($1, $2, $3, $4, $5, $6, $7, $8, $9::json, $10, $11, $12, $13, $14, $15, $16, $17)
          on conflict (vault_id, id) do update
          set (open_until, document, is_queued, paths, waiting_for, is_stalled, worker, taken_on,
               ended_at, reserved_until) = ($8, $9::json, $10, $11, $12, $13, $14, $15, $16, default)",
@@ -103,6 +104,7 @@ pub(super) async fn save(transaction: &mut VaultTransaction, task: &Task) -> Res
     .bind(worker.map(Author::to_string))
     .bind(task.machine_id.filter(|_| task.state == TaskState::Taken))
     .bind(task.state.has_ended().then_some(transaction.now))
+    .bind(task.handoff.as_ref().and_then(|terms| terms.to.machine()).map(MachineName::as_str))
     .execute(transaction.connection())
     .await?;
     Ok(())

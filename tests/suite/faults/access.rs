@@ -41,6 +41,7 @@ impl Route {
         let values = [
             ("{vault}", vault),
             ("{machine}", "laptop"),
+            ("{person}", "nobody"),
             ("{id}", &uuid::Uuid::nil().to_string()),
             ("{hash}", &"0".repeat(64)),
         ];
@@ -192,4 +193,28 @@ fn every_route_keeps_other_vaults_out_and_lets_a_read_only_token_change_nothing(
         }
     }
     assert_eq!(member.log(), json!([]));
+}
+
+#[test]
+fn a_token_that_posts_is_refused_by_every_other_route() {
+    let relay = Relay::start();
+    relay.machine("laptop");
+    let token = relay
+        .cli(&["token", "--vault", VAULT, "--post-as", "ci"])
+        .ok();
+    let poster = relay.anonymous().with_token(token.trim());
+    for route in routes(&relay).iter().filter(|route| !route.is_public) {
+        let status = route.call(&poster, VAULT).status;
+        let expected: &[u16] = if route.name() == "POST /v1/vaults/{vault}/entries" {
+            &[400]
+        } else {
+            &[403, 404]
+        };
+        assert!(expected.contains(&status), "{}: {status}", route.name());
+    }
+    for path in ["entries", "workers", "notes"] {
+        poster
+            .get(&format!("/v1/vaults/{VAULT}/{path}"))
+            .problem(404, "unknown_vault");
+    }
 }

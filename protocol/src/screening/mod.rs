@@ -1,17 +1,15 @@
-//! Recognises credentials in text that is about to leave the machine.
+//! Recognises credentials in text that is about to reach a vault.
 //!
 //! It knows formats with a distinctive shape. It cannot recognise an ordinary password.
 
 mod decoding;
-mod files;
 mod placeholders;
 mod rules;
 
-use hive_protocol::entry::NewEntry;
 use serde_json::Value;
 
-pub use self::files::{credential_in_commits, credential_in_file};
 use self::rules::Form;
+use crate::entry::NewEntry;
 
 /// How many encodings, one inside the other, are undone.
 const MAX_DEPTH: usize = 3;
@@ -53,8 +51,8 @@ pub fn credential_in_entry(entry: &NewEntry) -> Option<&'static str> {
 
 #[cfg(test)]
 mod tests {
+    use crate::names::{Key, WorkerId};
     use base64::prelude::*;
-    use hive_protocol::names::{Key, WorkerId};
 
     use super::{rules::FILLER, *};
 

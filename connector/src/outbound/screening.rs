@@ -3,9 +3,9 @@
 use std::io::{self, BufRead, BufReader, Read, Seek};
 
 use anyhow::Result;
+pub use hive_protocol::screening::{credential_in, credential_in_entry};
 use hive_protocol::terminal::one_line;
 
-use super::credential_in;
 use crate::platform::git::Git;
 
 const WINDOW_BYTES: usize = 128 * 1024;
