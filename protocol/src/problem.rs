@@ -50,7 +50,8 @@ catalogue! {
         "Ask for a new one: `hive-relay invite --vault VAULT`.";
     NotFound 404 "Not found" "Check the name or id.";
     UnknownVault 404 "No such vault"
-        "Check the name; GET /v1/vaults lists the vaults that this token can see.";
+        "Check the name; GET /v1/vaults lists the vaults that this token can see. If a machine \
+        was taken out of the vault, or the vault was deleted, it needs a new invite.";
     UnknownMachine 404 "No such machine"
         "Use one of the names listed; `hive who` shows them with their workers.";
     MethodNotAllowed 405 "The route does not take that method" "See /openapi.json.";

@@ -62,7 +62,7 @@ fn a_deleted_vault_leaves_no_row_and_its_entries_do_not_return_under_its_name() 
     until("its token has ended", || {
         reader.get("/v1/vaults/payments/entries").status == 401
     });
-    laptop.wait_for_problem(VAULT);
+    laptop.wait_for_problem("the vault was deleted");
     assert_eq!(texts(&other.log(), "body"), ["stays"]);
     assert!(relay.cli(&["audit"]).ok().contains("vault_deleted"));
     relay
