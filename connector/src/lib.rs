@@ -18,6 +18,7 @@ mod outbound;
 pub mod parser_checks;
 mod platform;
 mod radar;
+mod redaction;
 mod relay;
 mod removal;
 mod runs;

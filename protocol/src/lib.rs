@@ -25,6 +25,7 @@ pub mod problem;
 pub mod question;
 pub mod raw;
 pub mod receipt;
+pub mod redaction;
 pub mod run;
 #[cfg(feature = "screening")]
 pub mod screening;

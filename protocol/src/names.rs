@@ -203,9 +203,17 @@ impl Kind {
     pub const UNANSWERED: &str = "hive:unanswered";
     /// An item of LeanCTX's diaries or shared knowledge.
     pub const MEMORY: &str = "hive:memory";
+    /// Asks for entries' text and files to be removed or, from Hive, says that they were.
+    pub const REDACTION: &str = "hive:redaction";
 
     /// The kinds that the relay applies to shared state. It only stores the others.
-    pub const APPLIED: [&str; 4] = [Self::NOTE, Self::HANDOFF, Self::RUN, Self::TASK];
+    pub const APPLIED: [&str; 5] = [
+        Self::NOTE,
+        Self::HANDOFF,
+        Self::RUN,
+        Self::TASK,
+        Self::REDACTION,
+    ];
 
     pub fn is_applied(&self) -> bool {
         Self::APPLIED.contains(&self.as_str())

@@ -20,7 +20,7 @@ use crate::{
     friction, leases,
     limits::lock,
     log::{self, Overdue, VaultTransaction},
-    people, runs,
+    people, redactions, runs,
     state::App,
     tasks::{self, handoffs, stranded},
     worktrees,
@@ -65,6 +65,7 @@ pub async fn run(app: App) {
             pool, retention
         )),
         every(pruning, "old blobs", || blobs::collect(pool)),
+        every(HOUR, "old redactions", || redactions::end_old_waits(pool)),
         every(HOUR, "old questions", || people::prune(pool, retention)),
         every(pruning, "old runs", || runs::store::prune(pool, retention)),
         every(HOUR, "old receipts", || log::retention::prune_reads(pool)),

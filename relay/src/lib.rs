@@ -21,6 +21,7 @@ mod platform;
 mod posting;
 mod presence;
 mod projections;
+mod redactions;
 mod runs;
 mod server;
 mod state;

@@ -4,8 +4,10 @@ use hive_protocol::{
     limits,
     note::{Note, NoteEdit, NotePage, Revision},
     problem::{Code, Rejection},
+    redaction,
 };
 use sqlx::{PgPool, types::Json as Document};
+use uuid::Uuid;
 
 use crate::{
     db::VaultId,
@@ -65,6 +67,35 @@ pub async fn apply(
     .execute(transaction.connection())
     .await?;
     Ok(Ok(Vec::new()))
+}
+
+/// The notes whose current version or conflicts mention `text`, such as an entry's id.
+pub async fn mentioning(transaction: &mut VaultTransaction, text: &str) -> Result<Vec<Note>> {
+    let query = sqlx::query_scalar::<_, Document<Note>>(
+        "select document from notes where vault_id = $1 and strpos(document::text, $2) > 0",
+    );
+    let found = query
+        .bind(transaction.vault.id)
+        .bind(text)
+        .fetch_all(transaction.connection())
+        .await?;
+    Ok(found.into_iter().map(|note| note.0).collect())
+}
+
+pub async fn redact(transaction: &mut VaultTransaction, id: Uuid) -> Result<()> {
+    for mut note in mentioning(transaction, &id.to_string()).await? {
+        if redaction::redact_version(&mut note, id) {
+            let query = sqlx::query(
+                "update notes set document = $3::json where vault_id = $1 and name = $2",
+            );
+            let query = query.bind(transaction.vault.id).bind(note.name.as_str());
+            query
+                .bind(serde_json::to_string(&note)?)
+                .execute(transaction.connection())
+                .await?;
+        }
+    }
+    Ok(())
 }
 
 pub async fn page(pool: &PgPool, vault: VaultId, after: i64) -> Result<NotePage> {

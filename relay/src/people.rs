@@ -7,8 +7,10 @@ use hive_protocol::{
     names::{Kind, MachineName},
     question::{Question, is_from_person},
     raw::RawEntry,
+    redaction,
 };
 use sqlx::PgPool;
+use uuid::Uuid;
 
 use crate::{
     access::MachineRef,
@@ -25,6 +27,7 @@ pub fn concerns(entry: &RawEntry) -> bool {
         && (entry.worker.as_str() == ADMIN
             || entry.declared_role().is_some_and(|it| it.is_human()));
     entry.kind.as_str() == Kind::MESSAGE
+        && !redaction::is_marker(entry)
         && (may_be_answer || entry.to.as_ref().is_some_and(Address::is_for_people))
 }
 
@@ -57,6 +60,18 @@ pub async fn apply(transaction: &mut VaultTransaction, new: &PendingAppend<'_>) 
         .await?;
     }
     Ok(Ok(Vec::new()))
+}
+
+pub async fn forget(transaction: &mut VaultTransaction, id: Uuid) -> Result<()> {
+    let query = sqlx::query(
+        "update entries_for_people set is_answered = true where vault_id = $1 and id = $2",
+    );
+    query
+        .bind(transaction.vault.id)
+        .bind(id)
+        .execute(transaction.connection())
+        .await?;
+    Ok(())
 }
 
 /// Oldest first. A question waits until it is answered, and any other entry until it is read.

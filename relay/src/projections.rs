@@ -10,7 +10,7 @@ use hive_protocol::{
 use crate::{
     error::{Error, Result},
     log::{Applied, PendingAppend, Projection, VaultTransaction},
-    notes, people, runs, tasks,
+    notes, people, redactions, runs, tasks,
 };
 
 pub struct Projections;
@@ -37,6 +37,7 @@ impl Projection for Projections {
                 Kind::HANDOFF => tasks::handoffs::apply(transaction, &pending).await,
                 Kind::RUN => runs::apply(transaction, &pending).await,
                 Kind::TASK => tasks::steps::apply(transaction, &pending).await,
+                Kind::REDACTION => redactions::apply(transaction, &pending).await,
                 _ => Err(Error::internal("a kind in Kind::APPLIED is not applied")),
             }
         })

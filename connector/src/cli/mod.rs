@@ -15,6 +15,7 @@ mod note;
 mod notify;
 mod overlap;
 mod questions;
+mod redact;
 mod run;
 mod setup;
 mod task;
@@ -78,6 +79,8 @@ enum Command {
     Log(history::Log),
     /// Show one entry whole and how far it has got, or save its files
     Show(history::Show),
+    /// Take back an entry's text and files, here, on the relay and on every machine
+    Redact(redact::Options),
     /// List each machine's workers
     Who,
     /// Show where this worktree's changes meet another's, or the trunk's
@@ -203,6 +206,7 @@ fn dispatch(context: &Context, command: Command) -> Result<()> {
             Command::Notify(command) => notify::run(context, command).await,
             Command::Log(options) => history::log(context, options).await,
             Command::Show(options) => history::show(context, options).await,
+            Command::Redact(options) => redact::run(context, options).await,
             Command::Who => health::who(context).await,
             Command::Overlap(options) => overlap::run(context, options).await,
             Command::Lease(command) => lease::run(context, command).await,

@@ -10,6 +10,7 @@ use crate::{
     leanctx::{self, Adapter, Install, SyncOutcome},
     outbound::notice,
     platform::files::FileVersion,
+    redaction,
     store::{
         journal, recovery,
         recovery::{RESUME_FILE, ResumePoints},
@@ -37,6 +38,7 @@ pub fn run(shared: &Shared, workstation: &Workstation, wakes: &Receiver<()>) {
     let mut watched = None;
     let mut watcher = None;
     let mut is_woken = true;
+    let mut has_erasure_failed = false;
     while !shared.ending.is_cancelled() {
         let is_full = full_passes.is_due();
         if is_full && Install::find(&workstation.config) != adapter.install {
@@ -65,6 +67,12 @@ pub fn run(shared: &Shared, workstation: &Workstation, wakes: &Receiver<()>) {
             if pass.is_ok_and(|pass| pass == SyncOutcome::Unfinished) {
                 shared.local_work.try_send(()).ok();
             }
+        }
+        // A failure is not tried again at each wake, since the attempt rewrites the whole state.
+        if is_full || !has_erasure_failed {
+            let erased = redaction::erase_traces(workstation, &mut adapter);
+            has_erasure_failed = erased.is_err();
+            shared.record("redactions", &erased);
         }
         if rescans.is_due() {
             shared.record("workers", &agent::record_ended(workstation));

@@ -21,6 +21,7 @@ use crate::{
     outbound::{
         absence, access, leases,
         push::{Pushed, Pusher},
+        redactions::RedactionHealer,
         report,
         tasks::HealingReporter,
         uploads,
@@ -241,6 +242,7 @@ async fn send_reports(shared: &Shared, vault: &VaultId) {
         next_beat: Instant::now(),
     };
     let mut healing = HealingReporter::default();
+    let mut redactions = RedactionHealer::default();
     loop {
         work.mark_unchanged();
         let is_beat = Instant::now() >= presence.next_beat;
@@ -255,6 +257,7 @@ async fn send_reports(shared: &Shared, vault: &VaultId) {
             Ok(())
         };
         let reports: [Report; _] = [
+            Box::pin(redactions.heal(workstation, vault)),
             Box::pin(async { guard::tell_holders(workstation, vault) }),
             Box::pin(async { questions::tell_askers(workstation, vault) }),
             Box::pin(healing.report(workstation, vault)),

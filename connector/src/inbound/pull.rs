@@ -11,6 +11,7 @@ use hive_protocol::{
     names::Kind,
     problem::Code,
     raw::{LogEntry, RawPage},
+    redaction::{Redacted, Redactions},
     terminal::pluralize,
 };
 
@@ -20,7 +21,7 @@ use crate::{
     platform::clock::Millis,
     relay::Failure,
     store::{
-        Db, clock, inbox, journal, notes, outbox, problems, recovery,
+        Db, clock, inbox, journal, notes, outbox, problems, recovery, redactions,
         retention::RETENTION,
         routing::{Envelope, Reader, Target},
         unreadable,
@@ -204,6 +205,9 @@ impl<'a> PageRouter<'a> {
         let Self { vault, me, .. } = *self;
         if let Some(seq) = entry.seq.filter(|_| entry.sent.kind.as_str() == Kind::NOTE) {
             notes::mark_wanted(db, vault, seq)?;
+        }
+        for Redacted { id, proof } in Redactions::announced_in(entry).unwrap_or_default().redacted {
+            redactions::apply(db, vault, id, Some(&proof))?;
         }
         if journal::recognise(db, vault, entry, entry.machine_id == me.machine_id)? {
             return inbox::report_reads_again(db, entry.id);

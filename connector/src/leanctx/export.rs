@@ -50,18 +50,10 @@ pub fn record_reads(db: &Db, registry: &Registry, agents: &[BusAgent]) -> Result
 }
 
 /// `None` for a post that is not one of Hive's copies.
-fn position_of(db: &Db, post: &Post) -> Result<Option<i64>> {
+pub fn position_of(db: &Db, post: &Post) -> Result<Option<i64>> {
     copy::entry_id(post).map_or(Ok(None), |id| {
         journal::position_of_copy(db, id, copy::position(post))
     })
-}
-
-pub fn without_copies(db: &Db, registry: &Registry) -> Result<Vec<Box<RawValue>>> {
-    let mut others = Vec::new();
-    for (post, raw) in &registry.scratchpad {
-        others.extend(position_of(db, post)?.is_none().then(|| raw.clone()));
-    }
-    Ok(others)
 }
 
 /// The new scratchpad, if it has to change.

@@ -24,6 +24,10 @@ use crate::{
 /// Hive's own deliveries, and those of LeanCTX's hosted service.
 const DELIVERED_PREFIXES: [&str; 2] = ["hive-inbound", "hive:"];
 
+pub fn key_of(post: &Post) -> Key {
+    Key::nearest(&format!("leanctx:{}", post.id))
+}
+
 pub fn new_posts(
     workstation: &Workstation,
     db: &Db,
@@ -97,11 +101,7 @@ pub fn new_posts(
             metadata: metadata(post),
             sent_at: Some(post.timestamp),
             ttl_seconds: chosen_ttl(post, install),
-            ..NewEntry::message(
-                Key::nearest(&format!("leanctx:{}", post.id)),
-                worker,
-                post.message.clone(),
-            )
+            ..NewEntry::message(key_of(post), worker, post.message.clone())
         };
         // LeanCTX shows its neighbours only an entry with no address.
         let origin = Origin {

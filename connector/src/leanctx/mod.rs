@@ -23,11 +23,11 @@ pub use self::locate::Install;
 use self::{
     agents::Running,
     memory::ProjectMemory,
-    registry::{Registry, Snapshot},
+    registry::{Post, Registry, Snapshot},
     roots::Roots,
 };
 use crate::{
-    store::{Db, bus, problems},
+    store::{Db, bus, problems, redactions::Traces},
     workstation::Workstation,
 };
 
@@ -173,6 +173,31 @@ impl Adapter {
     /// left alone.
     pub fn remove_copies(&mut self, workstation: &Workstation) -> Result<()> {
         self.memory.remove_copies(workstation, |_| true)?;
+        self.remove_posts(|post| {
+            Ok(workstation
+                .store
+                .read(|db| export::position_of(db, post))?
+                .is_some())
+        })
+    }
+
+    /// Takes out Hive's copies of these entries, and the posts that they were made from.
+    pub fn remove_redacted(
+        &mut self,
+        workstation: &Workstation,
+        entries: &[(Uuid, Traces)],
+    ) -> Result<()> {
+        let ids: Vec<_> = entries.iter().map(|(id, _)| *id).collect();
+        self.memory.remove_entries(workstation, &ids)?;
+        self.remove_posts(|post| {
+            let key = Some(import::key_of(post));
+            Ok(entries
+                .iter()
+                .any(|(id, traces)| copy::entry_id(post) == Some(*id) || traces.own_key == key))
+        })
+    }
+
+    fn remove_posts(&self, is_meant: impl Fn(&Post) -> Result<bool>) -> Result<()> {
         let folder = self.install.agents_dir();
         for _ in 0..=UNLOCKED_ATTEMPTS {
             let snapshot = Snapshot::read(&folder);
@@ -180,9 +205,10 @@ impl Adapter {
             else {
                 return Ok(());
             };
-            let kept = workstation
-                .store
-                .read(|db| export::without_copies(db, &registry))?;
+            let mut kept = Vec::new();
+            for (post, raw) in &registry.scratchpad {
+                kept.extend((!is_meant(post)?).then(|| raw.clone()));
+            }
             let rewrite = registry.with_scratchpad(&kept)?;
             if kept.len() == registry.scratchpad.len()
                 || snapshot.replace(&rewrite, Uuid::new_v4(), None, LOCK_TIMEOUT)?

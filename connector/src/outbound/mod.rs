@@ -10,6 +10,7 @@ pub mod notice;
 pub mod post;
 pub mod push;
 pub mod readers;
+pub mod redactions;
 pub mod report;
 pub mod screening;
 pub mod settlement;

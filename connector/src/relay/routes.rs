@@ -17,6 +17,7 @@ use hive_protocol::{
     presence::{DetailedReport, DetailedRoster, PresenceReceipt, Roster},
     raw::{LogEntry, RawEntry, RawPage},
     receipt::{ReadReport, Receipts},
+    redaction::Redactions,
     run::{Journal, Runs},
     senders::{SenderQuery, Senders},
     task::{HealingReport, NextRequest, NextTask, Task, TaskQuery, Tasks},
@@ -174,6 +175,10 @@ impl VaultRoutes<'_> {
     pub async fn senders(self, ids: &[Uuid]) -> Result<Senders> {
         let ids = Vec::from_iter(ids.iter().map(Uuid::to_string)).join(",");
         self.get("senders", &SenderQuery { ids }).await
+    }
+
+    pub async fn repeat_redactions(self, known: &Redactions) -> Result<()> {
+        self.send(Method::PUT, "redactions", known).await
     }
 
     pub async fn roster(self) -> Result<Roster> {

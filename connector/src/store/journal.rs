@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use hive_protocol::{entry::NewEntry, raw::LogEntry};
+use hive_protocol::{entry::NewEntry, raw::LogEntry, redaction};
 use rusqlite::Row;
 use uuid::Uuid;
 
@@ -135,8 +135,19 @@ pub fn recognise(db: &Db, vault: &VaultId, entry: &LogEntry, is_own: bool) -> Re
         && is_own
         && held.seq.is_none()
         && outbox::find(db, entry.id)?.is_none_or(|sent| sent.entry.sent_at == held.sent.sent_at);
-    if !(is_same_sending || is_echo) || !held.sent.has_content_of(&entry.sent) {
+    let is_redacted = redaction::is_marker(&held.sent) || redaction::is_marker(&entry.sent);
+    if !(is_same_sending || is_echo) || !(is_redacted || held.sent.has_content_of(&entry.sent)) {
         return Ok(false);
+    }
+    // A restored relay has the text again for a while, and a redaction needs to see what it removes.
+    let renumbered;
+    let mut entry = entry;
+    if is_redacted {
+        renumbered = LogEntry {
+            sent: held.sent,
+            ..entry.clone()
+        };
+        entry = &renumbered;
     }
     let values = (
         entry.seq,

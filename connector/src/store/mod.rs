@@ -20,6 +20,7 @@ pub mod problems;
 pub mod questions;
 pub mod reader_checks;
 pub mod recovery;
+pub mod redactions;
 pub mod retention;
 pub mod routing;
 mod salvage;
@@ -52,7 +53,7 @@ use crate::{
 
 pub const FILE: &str = "state.db";
 /// Released migrations are never edited; a change is a new one at the end.
-const MIGRATIONS: [&str; 7] = [
+const MIGRATIONS: [&str; 8] = [
     include_str!("0001_first.sql"),
     include_str!("0002_conversations.sql"),
     include_str!("0003_unreadable_entries.sql"),
@@ -60,6 +61,7 @@ const MIGRATIONS: [&str; 7] = [
     include_str!("0005_radar_and_guard.sql"),
     include_str!("0006_project_memory.sql"),
     include_str!("0007_questions_and_files.sql"),
+    include_str!("0008_redactions.sql"),
 ];
 
 /// SQL for whether a row's vault is on the relay whose suffix is `?1`.
@@ -181,6 +183,20 @@ impl Store {
         while self.write_lazily(&mut turn)? {
             std::thread::sleep(PAUSE);
         }
+        Ok(())
+    }
+
+    /// Writes the file afresh and empties its write-ahead log, so that neither holds what has been
+    /// deleted. Other writers wait meanwhile.
+    pub fn erase_deleted(&self) -> Result<()> {
+        let connection = self.connection();
+        connection.execute_batch("vacuum")?;
+        let is_busy: bool =
+            connection.query_row("pragma wal_checkpoint(truncate)", [], |row| row.get(0))?;
+        ensure!(
+            !is_busy,
+            "another process keeps reading the state, so its log cannot be emptied yet"
+        );
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use hive_protocol::{
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Db, json, vaults, workers::Worker};
+use super::{Db, json, redactions, vaults, workers::Worker};
 use crate::home::vault_id::VaultId;
 
 /// It repeats the index's condition, so that no other note is parsed.
@@ -78,7 +78,7 @@ pub fn save_page(db: &Db, vault: &VaultId, page: &NotePage) -> Result<()> {
             (
                 vault.as_str(),
                 note.name.as_str(),
-                serde_json::to_string(note)?,
+                serde_json::to_string(&redactions::without_redacted_versions(db, vault, note)?)?,
             ),
         )?;
     }

@@ -5,6 +5,7 @@ use hive_protocol::access::REVOCATIONS_KEPT_DAYS;
 
 use super::{
     DAY, Db, HOUR, Millis, ON_RELAY, clock, notifications, outbox::HEALING_SPAN, questions,
+    redactions,
 };
 use crate::home::vault_id::RelayNumber;
 
@@ -64,6 +65,7 @@ pub fn prune(db: &Db) -> Result<bool> {
         [],
     )?;
     questions::prune(db)?;
+    redactions::prune(db)?;
     notifications::prune(db)?;
     db.run("delete from tool_calls where started_at < ?", [now - HOUR])?;
     db.run("delete from edits where edited_at < ?", [long_ago])?;

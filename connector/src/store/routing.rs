@@ -10,6 +10,7 @@ use hive_protocol::{
     address::{self, Address},
     entry::{NewEntry, Priority},
     names::{Kind, MachineName, Role, WorkerId},
+    redaction,
 };
 use serde::{Deserialize, Serialize};
 
@@ -49,7 +50,7 @@ impl Target {
             _ => false,
         };
         match &entry.to {
-            _ if !is_shown => Self::Nobody,
+            _ if !is_shown || redaction::is_marker(entry) => Self::Nobody,
             Some(address) => Self::of_address(address, here),
             None => Self::Everyone,
         }

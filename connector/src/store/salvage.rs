@@ -16,13 +16,14 @@ use super::{
 };
 
 /// Copied as they are, as far as each can be read.
-const TABLES: [&str; 7] = [
+const TABLES: [&str; 8] = [
     "workers",
     "conversations",
     "collected",
     "roots",
     "members",
     "revocations",
+    "redactions",
     "abandoned_lease_requests",
 ];
 

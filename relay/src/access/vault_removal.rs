@@ -12,13 +12,14 @@ use super::{
 use crate::error::Result;
 
 /// Every table with a `vault_id`, but for those whose rows go with another's.
-const TABLES: [&str; 19] = [
+const TABLES: [&str; 20] = [
     "memberships",
     "invites",
     "script_tokens",
     "receipts",
     "entries",
     "entries_for_people",
+    "redactions",
     "blobs",
     "tasks",
     "restores",

@@ -31,7 +31,7 @@ pub struct AdminMessage {
     to: Option<Address>,
     reply_to: Option<Uuid>,
     priority: Option<Priority>,
-    /// With `data`, it makes the entry a step of a task or an edit of a note.
+    /// With `data`, it makes the entry a step of a task, an edit of a note or a redaction.
     kind: Option<Kind>,
     data: Option<serde_json::Value>,
 }
@@ -60,9 +60,9 @@ pub async fn send_as_admin(
     }): Body<AdminMessage>,
 ) -> Result<Json<AppendResponse>> {
     let kind = kind.unwrap_or_default();
-    if ![Kind::MESSAGE, Kind::TASK, Kind::NOTE].contains(&kind.as_str()) {
+    if ![Kind::MESSAGE, Kind::TASK, Kind::NOTE, Kind::REDACTION].contains(&kind.as_str()) {
         return Err(Error::invalid(
-            "The admin writes only messages, tasks' steps and notes",
+            "The admin writes only messages, tasks' steps, notes and redactions",
         ));
     }
     let sender = as_member(&app, reader)?;

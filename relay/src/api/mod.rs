@@ -20,6 +20,7 @@ mod pages;
 mod problem;
 mod read;
 mod receipts;
+mod redactions;
 mod request;
 mod runs;
 mod sign_in;
@@ -77,6 +78,7 @@ pub fn router(app: App) -> Router {
         .routes(routes!(as_admin::release_as_admin))
         .routes(routes!(append::append_entries, read::read_entries))
         .routes(routes!(read::show_entry))
+        .routes(routes!(redactions::repeat_redactions))
         .routes(routes!(events::stream_entries))
         .routes(routes!(receipts::report_reads))
         .routes(routes!(receipts::show_receipts))

@@ -6,7 +6,7 @@ mod upload;
 use bytes::Bytes;
 use futures_util::{Stream, stream};
 use hive_protocol::{blob::BlobHash, problem::Code};
-use sqlx::{FromRow, PgPool};
+use sqlx::{FromRow, PgConnection, PgPool};
 use uuid::Uuid;
 
 pub use self::upload::{NewBlob, Upload};
@@ -68,6 +68,34 @@ impl StoredBlob {
     }
 }
 
+/// Removes an entry's blobs, but for those that another entry has too.
+pub async fn remove_of(connection: &mut PgConnection, vault: VaultId, owner: Uuid) -> Result<()> {
+    let query = sqlx::query_scalar::<_, i64>(
+        "delete from blob_owners using blobs b where owner = $1 and b.id = blob_id and vault_id = $2
+         returning blob_id",
+    );
+    let released = query
+        .bind(owner)
+        .bind(vault)
+        .fetch_all(&mut *connection)
+        .await?;
+    // The lock waits for an upload that is adopting one.
+    sqlx::query("select from blobs where id = any($1) for update")
+        .bind(&released)
+        .execute(&mut *connection)
+        .await?;
+    remove_unowned(connection, &released).await
+}
+
+async fn remove_unowned(connection: &mut PgConnection, locked: &[i64]) -> Result<()> {
+    let query = sqlx::query(
+        "delete from blobs
+         where id = any($1) and not exists (select from blob_owners where blob_id = id)",
+    );
+    query.bind(locked).execute(connection).await?;
+    Ok(())
+}
+
 /// Removes the blobs whose entries, tasks and runs are all gone.
 pub async fn collect(pool: &PgPool) -> Result<()> {
     sqlx::query(
@@ -86,12 +114,6 @@ pub async fn collect(pool: &PgPool) -> Result<()> {
     );
     let unowned = query.fetch_all(&mut *transaction).await?;
     // Asked again under the lock, since an upload may have adopted one meanwhile.
-    sqlx::query(
-        "delete from blobs
-         where id = any($1) and not exists (select from blob_owners where blob_id = id)",
-    )
-    .bind(unowned)
-    .execute(&mut *transaction)
-    .await?;
+    remove_unowned(&mut transaction, &unowned).await?;
     Ok(transaction.commit().await?)
 }

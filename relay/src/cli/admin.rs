@@ -14,7 +14,7 @@ use serde_json::json;
 use sqlx::PgPool;
 use uuid::Uuid;
 
-use super::{Common, invite};
+use super::{Common, invite, redact};
 use crate::{
     access::{
         audit::{self, Actor},
@@ -69,6 +69,8 @@ pub enum Command {
     /// Delete a vault
     #[command(subcommand)]
     Vault(VaultCommand),
+    /// Remove an entry's text and files, or a note's history, here and on every machine
+    Redact(redact::Options),
     /// List the machines
     Machines,
     /// List the invites that can still be used
@@ -133,6 +135,7 @@ pub async fn run(common: &Common, pool: &PgPool, command: Command) -> anyhow::Re
     let done = |text: String| common.show(&json!({"done": true}), text);
     match command {
         Command::Invite(options) => invite::run(common, pool, options).await,
+        Command::Redact(options) => redact::run(common, pool, options).await,
         Command::Token {
             admin,
             vault,

@@ -4,6 +4,7 @@ mod admin;
 mod backup;
 mod database;
 mod invite;
+mod redact;
 mod serve;
 
 use std::{io::Write, path::PathBuf, process::ExitCode};

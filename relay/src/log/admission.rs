@@ -1,13 +1,13 @@
 //! Decides on appends one at a time, while their vault is locked.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use hive_protocol::{
     address::Author,
     names::MachineName,
     problem::{Code, Rejection},
     raw::RawEntry,
-    terminal,
+    redaction, terminal,
 };
 use uuid::Uuid;
 
@@ -47,6 +47,7 @@ pub struct Admission<'a> {
     projection: &'static dyn Projection,
     recipients: &'a mut Recipients,
     known: HashMap<Uuid, Known>,
+    redacted: HashSet<Uuid>,
     /// Loaded when first needed.
     members: Option<Vec<MachineRef>>,
 }
@@ -77,6 +78,7 @@ impl<'a> Admission<'a> {
             known.insert(row.new_row.id, found);
         }
         Ok(Self {
+            redacted: store::redacted_among(transaction.connection(), vault, &ids).await?,
             transaction,
             projection,
             recipients,
@@ -99,13 +101,23 @@ impl<'a> Admission<'a> {
 
     async fn admit(&mut self, sender: &MachineRef, mut append: Append) -> Result<Outcome> {
         let id = append.new_row.id;
+        let vault = self.transaction.vault.id;
         if let Some(Known { seq, entry, .. }) = self.known.get(&id) {
-            let is_repeat = append.entry.has_content_of(entry);
+            // Either side may have redacted it since it was first sent.
+            let is_repeat = append.entry.has_content_of(entry)
+                || self.redacted.contains(&id)
+                || redaction::is_marker(&append.entry);
             return Ok(if is_repeat {
                 Outcome::Duplicate { id, seq: *seq }
             } else {
                 Outcome::Conflict
             });
+        }
+        if self.redacted.contains(&id)
+            && store::is_redaction_awaited(self.transaction.connection(), vault, id).await?
+        {
+            append.entry = redaction::marker_for(&append.entry)?;
+            append.new_row = NewRow::new(&self.transaction.vault.name, sender, &append.entry);
         }
         if let Err(rejection) = self.choose_readers(&mut append).await? {
             return Ok(Outcome::Rejected(rejection));
@@ -127,6 +139,9 @@ impl<'a> Admission<'a> {
                 Ok(follow_ups) => announcements = follow_ups,
                 Err(rejection) => return Ok(Outcome::Rejected(rejection)),
             }
+        }
+        if self.redacted.contains(&id) {
+            store::end_wait_for_redacted(self.transaction.connection(), vault, id).await?;
         }
         let parties = parties(&new_row);
         let seq = self.transaction.push(new_row);

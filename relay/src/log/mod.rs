@@ -23,7 +23,7 @@ pub use self::{
     cursor::LogBounds,
     projection::{Applied, PendingAppend, Projection},
     reader::{LogReader, find_visible},
-    row::Row,
+    row::{NewRow, Row},
     service::{LogService, ParseResult},
     transaction::{Overdue, VaultTransaction},
 };

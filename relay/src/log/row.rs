@@ -3,8 +3,13 @@
 use std::sync::Arc;
 
 use chrono::{DateTime, TimeDelta, Utc};
-use hive_protocol::{entry::entry_id, names::VaultName, raw::RawEntry};
-use serde::Serialize;
+use hive_protocol::{
+    entry::entry_id,
+    names::{Kind, MachineName, VaultName},
+    raw::RawEntry,
+    redaction,
+};
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::cursor::Cursor;
@@ -25,19 +30,34 @@ pub struct NewRow {
 
 impl NewRow {
     pub fn new(vault: &VaultName, sender: &MachineRef, entry: &RawEntry) -> Self {
-        // A machine's name needs no escaping.
-        let members = entry.json().strip_prefix('{').unwrap_or_default();
-        let payload = [r#"{"machine":""#, sender.name.as_str(), r#"","#, members]
-            .concat()
-            .into_bytes();
         Self {
             id: entry_id(vault, sender.id, &entry.worker, &entry.key),
             machine_id: sender.id,
             // Visible to the sender alone until its recipient has been looked up.
             private_to: entry.is_private().then_some(sender.id),
             ttl_seconds: i32::try_from(entry.lifetime_seconds()).unwrap_or(i32::MAX),
-            payload,
+            payload: payload(&sender.name, entry),
         }
+    }
+
+    /// Puts the entry's marker in its place.
+    pub fn redact(&mut self) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Stored {
+            machine: MachineName,
+        }
+        let stored = serde_json::from_slice(&self.payload).ok();
+        let Stored { machine } =
+            stored.ok_or_else(|| Error::internal("a stored entry has no machine"))?;
+        self.payload = payload(&machine, &redaction::marker_for(&self.entry()?)?);
+        Ok(())
+    }
+
+    pub fn announces_redaction(&self) -> bool {
+        self.machine_id.is_nil()
+            && self
+                .entry()
+                .is_ok_and(|it| it.kind.as_str() == Kind::REDACTION)
     }
 
     pub fn entry(&self) -> Result<RawEntry> {
@@ -52,6 +72,14 @@ impl NewRow {
     pub fn bind_to(&mut self, recipient: Uuid) {
         self.private_to = self.private_to.and(Some(recipient));
     }
+}
+
+fn payload(machine: &MachineName, entry: &RawEntry) -> Vec<u8> {
+    // A machine's name needs no escaping.
+    let members = entry.json().strip_prefix('{').unwrap_or_default();
+    [r#"{"machine":""#, machine.as_str(), r#"","#, members]
+        .concat()
+        .into_bytes()
 }
 
 #[derive(sqlx::FromRow)]

@@ -1,6 +1,6 @@
 //! The log's SQL.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use chrono::{DateTime, Utc};
 use hive_protocol::{limits, problem::Code};
@@ -32,7 +32,8 @@ pub struct Assumptions {
 
 /// Appends in one statement, if the log still ends at `after` and the assumptions hold.
 ///
-/// Returns when the rows were stored, or `None` if a condition failed or an id is already there.
+/// Returns when the rows were stored, or `None` if a condition failed, or an id is already there or
+/// was redacted.
 /// Updating the vault's row first makes writers take turns until they commit, which is what keeps
 /// `seq` gapless and in commit order.
 pub async fn insert(
@@ -66,6 +67,11 @@ pub async fn insert(
                      select
                      from unnest($13::uuid[]) a (id)
                      where (select private_to from entries where id = a.id) is not null
+                 )
+                 and not exists (
+                     select
+                     from redactions
+                     where vault_id = $1 and is_awaited and array_position($5, id) > 0
                  )
              returning head_stored_at
          ),
@@ -307,4 +313,43 @@ pub async fn last_before(
         }
     }
     Ok(low)
+}
+
+pub async fn redacted_among(
+    connection: &mut PgConnection,
+    vault: VaultId,
+    ids: &[Uuid],
+) -> Result<HashSet<Uuid>> {
+    let query =
+        sqlx::query_scalar("select id from redactions where vault_id = $1 and id = any($2)");
+    Ok(HashSet::from_iter(
+        query.bind(vault).bind(ids).fetch_all(connection).await?,
+    ))
+}
+
+/// Whether the entry was redacted while a restore had lost it.
+pub async fn is_redaction_awaited(
+    connection: &mut PgConnection,
+    vault: VaultId,
+    id: Uuid,
+) -> Result<bool> {
+    let query =
+        sqlx::query("select from redactions where vault_id = $1 and id = $2 and is_awaited");
+    Ok(query
+        .bind(vault)
+        .bind(id)
+        .fetch_optional(connection)
+        .await?
+        .is_some())
+}
+
+pub async fn end_wait_for_redacted(
+    connection: &mut PgConnection,
+    vault: VaultId,
+    id: Uuid,
+) -> Result<()> {
+    let query =
+        sqlx::query("update redactions set is_awaited = false where vault_id = $1 and id = $2");
+    query.bind(vault).bind(id).execute(connection).await?;
+    Ok(())
 }

@@ -48,6 +48,13 @@ impl Tail {
             .sum::<usize>();
         self.rows.extend(slice.rows.iter().cloned());
         self.drop_rows_through(self.bounds.head.seq - MAX_MARKS as i64);
+        if slice
+            .rows
+            .iter()
+            .any(|row| row.new_row.announces_redaction())
+        {
+            self.drop_rows_through(self.bounds.head.seq);
+        }
         true
     }
 

@@ -69,15 +69,42 @@ impl VaultTransaction {
         seq
     }
 
+    pub fn new_rows(&self) -> &[NewRow] {
+        &self.new_rows
+    }
+
+    /// An entry of the log, or of this transaction.
+    pub async fn find(&mut self, id: Uuid) -> Result<Option<NewRow>> {
+        if let Some(new_row) = self.new_rows.iter().find(|it| it.id == id) {
+            return Ok(Some(new_row.clone()));
+        }
+        let stored = store::find(&mut *self.transaction, self.vault.id, &[id]).await?;
+        Ok(stored.into_iter().next().map(|row| row.new_row))
+    }
+
+    /// Replaces an entry with its marker. Returns false if there is no such entry.
+    pub async fn redact(&mut self, id: Uuid) -> Result<bool> {
+        if let Some(new_row) = self.new_rows.iter_mut().find(|it| it.id == id) {
+            return new_row.redact().map(|()| true);
+        }
+        let Some(mut stored) = self.find(id).await? else {
+            return Ok(false);
+        };
+        stored.redact()?;
+        let query = sqlx::query("update entries set payload = $2 where id = $1");
+        query
+            .bind(id)
+            .bind(stored.payload)
+            .execute(&mut *self.transaction)
+            .await?;
+        Ok(true)
+    }
+
     /// Appends an entry written by Hive itself, unless its key has been used. Returns its id.
     pub async fn announce(&mut self, entry: &NewEntry) -> Result<Uuid> {
         let new_row = NewRow::new(&self.vault.name, &MachineRef::hive(), &entry.clone().into());
         let id = new_row.id;
-        if self.new_rows.iter().all(|other| other.id != id)
-            && store::find(&mut *self.transaction, self.vault.id, &[id])
-                .await?
-                .is_empty()
-        {
+        if self.find(id).await?.is_none() {
             self.push(new_row);
         }
         Ok(id)

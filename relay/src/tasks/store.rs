@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use hive_protocol::{
     address::Author,
+    blob::Files,
     entry::Priority,
     handoff::Handoff,
     lease::Resource,
     limits,
     names::MachineName,
+    redaction::MARKER,
     task::{Task, TaskQuery, TaskState, Tasks},
 };
 use serde::Deserialize;
@@ -108,6 +110,22 @@ pub(super) async fn save(transaction: &mut VaultTransaction, task: &Task) -> Res
     .execute(transaction.connection())
     .await?;
     Ok(())
+}
+
+/// The task goes on, without its text and files.
+pub async fn redact(transaction: &mut VaultTransaction, id: Uuid) -> Result<()> {
+    let Some(mut task) = load(transaction, id).await? else {
+        return Ok(());
+    };
+    if task.state == TaskState::Blocked {
+        task.state = TaskState::Open;
+    }
+    task.text = MARKER.into();
+    task.files = Files::default();
+    task.handoff
+        .iter_mut()
+        .for_each(|terms| terms.branch = None);
+    save(transaction, &task).await
 }
 
 /// A prerequisite that was done is waited for no longer. Any other end stalls what waits for it.

@@ -10,6 +10,7 @@ mod housekeeping;
 mod other_databases;
 mod people;
 mod proxies;
+mod redaction;
 mod revocation;
 mod telemetry;
 mod tls;

@@ -162,3 +162,18 @@ pub fn remove_copies(files: &Files, root: &Path, kept: usize) -> Result<()> {
         fs::remove_file(copy.path).with_context(|| format!("cannot remove {}", copy.path.display()))
     })
 }
+
+pub fn remove_entries(files: &Files, root: &Path, is_meant: impl Fn(&str) -> bool) -> Result<()> {
+    for copy in copies(files, root) {
+        if let Some(mut diary) = read(copy.path)
+            && diary
+                .entries
+                .extract_if(.., |entry| is_meant(&entry.content))
+                .count()
+                > 0
+        {
+            replace_file(copy.path, &serde_json::to_vec_pretty(&diary)?)?;
+        }
+    }
+    Ok(())
+}

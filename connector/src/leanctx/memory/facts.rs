@@ -233,6 +233,15 @@ pub fn has_superseded_file(files: &Files, root: &str) -> bool {
 }
 
 pub fn remove_copies(files: &mut Files, root: &Path) -> Result<()> {
+    remove_some_copies(files, root, |_| true)
+}
+
+/// `is_meant` is given each copy's text. A file of Hive's own goes with its last fact.
+pub fn remove_some_copies(
+    files: &mut Files,
+    root: &Path,
+    is_meant: impl Fn(&str) -> bool,
+) -> Result<()> {
     if files.of_root(Source::Knowledge, root).is_empty() {
         return Ok(());
     }
@@ -241,15 +250,19 @@ pub fn remove_copies(files: &mut Files, root: &Path) -> Result<()> {
     )?;
     files.refresh();
     let found = RootFiles::find(files, root);
-    for path in &found.leanctxs {
+    for path in found.leanctxs.iter().chain(&found.hives) {
         let mut knowledge = Knowledge::read(path)?;
         let before = knowledge.facts.len();
-        knowledge.facts.retain(|(fact, _)| !fact.is_copy());
-        if knowledge.facts.len() < before {
+        knowledge
+            .facts
+            .retain(|(fact, _)| !(fact.is_copy() && is_meant(&fact.text)));
+        if knowledge.facts.is_empty() && found.hives.contains(path) {
+            remove_files(std::slice::from_ref(path))?;
+        } else if knowledge.facts.len() < before {
             knowledge.write(path)?;
         }
     }
-    remove_files(&found.hives)
+    Ok(())
 }
 
 fn remove_files(paths: &[PathBuf]) -> Result<()> {

@@ -12,6 +12,7 @@ mod opt_in;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use uuid::Uuid;
 
 use self::files::Files;
 use crate::{
@@ -95,6 +96,24 @@ impl ProjectMemory {
 
     pub(super) fn has_unreadable_file(&self) -> bool {
         self.files.unreadable().next().is_some()
+    }
+
+    /// Takes the copies of some entries out of LeanCTX's files.
+    pub fn remove_entries(&mut self, workstation: &Workstation, ids: &[Uuid]) -> Result<()> {
+        // A copy's first line is its fence, which names its entry.
+        let is_meant = |text: &str| {
+            let fence = text.lines().next().unwrap_or_default();
+            ids.iter().any(|id| fence.contains(&format!(", id {id}")))
+        };
+        for root in workstation
+            .store
+            .read(|db| memory::roots(db, &self.files.folder))?
+        {
+            self.files.refresh();
+            diaries::remove_entries(&self.files, &root, is_meant)?;
+            facts::remove_some_copies(&mut self.files, &root, is_meant)?;
+        }
+        Ok(())
     }
 
     /// Takes what this home wrote out of LeanCTX's files, for the roots that `is_meant`.
