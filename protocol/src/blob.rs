@@ -6,7 +6,7 @@ use utoipa::{IntoParams, ToSchema};
 use crate::{raw::RawEntry, run::CommitId};
 
 /// A run's bundle is one kind of blob.
-pub use crate::run::BundleHash as BlobHash;
+pub type BlobHash = crate::run::BundleHash;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Blob {
