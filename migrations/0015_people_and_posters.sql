@@ -1,8 +1,10 @@
-alter table machines add column person text;
+alter table machines
+    add column person text,
+    -- It stands for tokens that only post. It has no usable secret, and is in no vault.
+    add column is_poster boolean not null default false;
 alter table invites add column person text;
 alter table script_tokens
     add column person text,
-    -- Set for a token that only posts. That machine has no usable secret, and is in no vault.
     add column posts_as uuid references machines;
 
 -- The machine that an open handoff is offered to, if it names one.

@@ -114,6 +114,9 @@ pub struct Problem {
 }
 
 impl Problem {
+    /// The `type` of a `cursor_pruned` for a place in a deleted vault whose name is in use again.
+    pub const VAULT_RECREATED: &str = "urn:hive:problem:vault_recreated";
+
     pub fn new(code: Code, detail: impl Into<String>) -> Self {
         let (status, title, next_step) = code.row();
         let name = serde_json::json!(code);

@@ -1,9 +1,11 @@
 //! Messages from a token that only posts. No connector has screened them, so the relay does.
 
 use hive_protocol::{
+    blob::Files,
     log::AppendResponse,
     names::{Kind, Role},
     problem::{Code, Rejection},
+    question::Question,
     raw::RawEntry,
     screening::{credential_in, credential_in_entry},
 };
@@ -55,6 +57,10 @@ fn check(entry: RawEntry) -> ParseResult {
         None if entry.declared_role().is_some_and(|role| role.is_human()) => {
             format!("a token cannot have the role {}", Role::HUMAN)
         }
+        None if Question::of(&entry).is_some() => {
+            "this token cannot ask a question, since it cannot read the answer".into()
+        }
+        None if !Files::of(&entry).is_empty() => "this token cannot attach files".into(),
         None => return Ok(entry),
     };
     Err((entry.key.to_string(), fault))

@@ -9,7 +9,7 @@ use hive_protocol::{
     limits,
     log::ReadQuery,
     names::Kind,
-    problem::Code,
+    problem::{Code, Problem},
     raw::{LogEntry, RawPage},
     redaction::{Redacted, Redactions},
     terminal::pluralize,
@@ -108,10 +108,14 @@ fn store_answer(
         Err(failure) if failure.code() == Some(Code::CursorDiverged) => {
             store.write_lazily(|db| heal_after_restore(db, vault, asked.epoch))
         }
-        Err(Failure::Refused { problem, .. }) if problem.code == Code::CursorPruned => store
-            .write_lazily(|db| {
-                skip_pruned(db, vault, asked.epoch, problem.oldest.unwrap_or_default())
-            }),
+        Err(Failure::Refused { problem, .. }) if problem.code == Code::CursorPruned => {
+            let skip = match problem.type_uri.as_str() {
+                Problem::VAULT_RECREATED => forget_deleted_vault,
+                _ => skip_pruned,
+            };
+            store
+                .write_lazily(|db| skip(db, vault, asked.epoch, problem.oldest.unwrap_or_default()))
+        }
         Err(failure) => Err(failure.into()),
     }
 }
@@ -283,4 +287,20 @@ fn skip_pruned(db: &Db, vault: &VaultId, epoch: i64, oldest: u64) -> Result<()> 
     problems::event(db, &format!("missed:{}", vault.as_str()), &message)?;
     notice::send(db, vault, None, None, message)?;
     vaults::reread(db, vault)
+}
+
+/// The entries that were fetched stay readable. Nothing else of the deleted vault holds in the new.
+fn forget_deleted_vault(db: &Db, vault: &VaultId, epoch: i64, oldest: u64) -> Result<()> {
+    if vaults::progress(db, vault)?.epoch != epoch {
+        return Ok(());
+    }
+    vaults::forget_history(db, vault)?;
+    notes::forget(db, vault)?;
+    redactions::forget(db, vault)?;
+    outbox::remove_before(db, vault, oldest)?;
+    let message = format!(
+        "The vault {vault} was deleted and made again. This machine has dropped its old notes; \
+         nothing needs doing."
+    );
+    problems::event(db, &format!("recreated:{}", vault.as_str()), &message)
 }

@@ -8,6 +8,7 @@ use hive_protocol::{
     entry::{NewEntry, entry_id},
     names::{Key, Kind},
     raw::{LogEntry, RawEntry},
+    redaction,
 };
 use uuid::Uuid;
 
@@ -92,6 +93,11 @@ pub fn post(
     match outbox::find(db, id)? {
         Some(first) if first.state == State::Refused => outbox::remove(db, id)?,
         Some(first) if first.entry.has_content_of(&entry) => return Ok(Outcome::Duplicate(first)),
+        Some(first) if redaction::is_marker(&first.entry) => {
+            return Ok(Outcome::Refused(
+                "the entry with that key was redacted, so nothing was sent".into(),
+            ));
+        }
         Some(_) => {
             return Ok(Outcome::Refused(
                 "conflict: this worker already used that key for other content; send it under a \

@@ -89,6 +89,12 @@ pub fn save_page(db: &Db, vault: &VaultId, page: &NotePage) -> Result<()> {
     .map(drop)
 }
 
+pub fn forget(db: &Db, vault: &VaultId) -> Result<()> {
+    db.run("delete from notes where vault = ?", [vault.as_str()])?;
+    let sql = "delete from note_views where worker in (select number from workers where vault = ?)";
+    db.run(sql, [vault.as_str()]).map(drop)
+}
+
 pub fn view(db: &Db, worker: &Worker, name: &NoteName) -> Result<Option<View>> {
     db.first(
         "select view from note_views where worker = ? and name = ?",

@@ -277,6 +277,11 @@ pub fn lapse_before(db: &Db, vault: &VaultId, oldest: u64) -> Result<()> {
     db.run(&sql, (vault.as_str(), oldest)).map(drop)
 }
 
+pub fn remove_before(db: &Db, vault: &VaultId, oldest: u64) -> Result<()> {
+    let sql = "delete from outbox where vault = ? and seq < ?";
+    db.run(sql, (vault.as_str(), oldest)).map(drop)
+}
+
 /// Saves an entry that has been bound to its recipient since it was posted.
 pub fn save_entry(db: &Db, row: &OutboxRow) -> Result<()> {
     let values = (row.id.as_bytes(), row.entry.json());

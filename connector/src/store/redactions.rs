@@ -147,6 +147,11 @@ pub fn proven(db: &Db, vault: &VaultId) -> Result<Vec<Redacted>> {
     })
 }
 
+pub fn forget(db: &Db, vault: &VaultId) -> Result<()> {
+    let sql = "delete from redactions where vault = ? and traces is null";
+    db.run(sql, [vault.as_str()]).map(drop)
+}
+
 pub(super) fn prune(db: &Db) -> Result<()> {
     let sql = "delete from redactions where learnt_at < ? and traces is null";
     db.run(sql, [db.now() - REVOCATIONS_KEPT_DAYS * DAY])

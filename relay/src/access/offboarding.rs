@@ -28,8 +28,9 @@ pub async fn offboard(pool: &PgPool, actor: &Actor, person: &Person) -> Result<O
     // Enrolments take it too, so none of the person's invites is used meanwhile.
     epoch::lock(&mut transaction).await?;
     let name = person.as_str();
-    let invites = "select id from invites where lower(person) = lower($1)";
-    let invites: Vec<Uuid> = sqlx::query_scalar(invites)
+    // Used ones are revoked too, since a restore could make them usable again.
+    let invites = "select id, uses_left > 0 and expires_at > now() from invites where lower(person) = lower($1)";
+    let invites: Vec<(Uuid, bool)> = sqlx::query_as(invites)
         .bind(name)
         .fetch_all(&mut *transaction)
         .await?;
@@ -50,7 +51,7 @@ pub async fn offboard(pool: &PgPool, actor: &Actor, person: &Person) -> Result<O
             "`hive-relay machines` shows whose each machine is, and `hive-relay set-person` changes that.",
         ));
     }
-    for id in &invites {
+    for (id, _) in &invites {
         invites::revoke_in(&mut transaction, actor, *id).await?;
     }
     for id in &tokens {
@@ -63,7 +64,10 @@ pub async fn offboard(pool: &PgPool, actor: &Actor, person: &Person) -> Result<O
     transaction.commit().await?;
     Ok(Offboarded {
         machines: machines.into_iter().map(|(_, name)| name).collect(),
-        invites,
+        invites: invites
+            .into_iter()
+            .filter_map(|(id, is_usable)| is_usable.then_some(id))
+            .collect(),
         tokens,
     })
 }

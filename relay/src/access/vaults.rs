@@ -13,6 +13,7 @@ use super::{
     machines,
     revocations::{self, Kind},
     rights::MachineRef,
+    script_tokens,
 };
 use crate::{
     db::VaultId,
@@ -108,6 +109,7 @@ pub async fn add_member(
 ) -> Result<()> {
     let mut transaction = pool.begin().await?;
     let vault_id = find(&mut *transaction, vault).await?;
+    script_tokens::refuse_poster(&mut transaction, machine).await?;
     let machine_id = machines::find(&mut transaction, machine).await?;
     if admit(&mut *transaction, vault_id, machine_id).await? {
         audit::record(
@@ -128,6 +130,7 @@ pub async fn remove_member(
     machine: &MachineName,
 ) -> Result<()> {
     let vault_id = find(pool, vault).await?;
+    script_tokens::refuse_poster(&mut *pool.acquire().await?, machine).await?;
     let machine_id = machines::find(&mut *pool.acquire().await?, machine).await?;
     end_membership(pool, actor, vault_id, machine_id)
         .await

@@ -3,7 +3,10 @@
 use std::{collections::HashSet, sync::Arc};
 
 use chrono::{DateTime, Utc};
-use hive_protocol::{limits, problem::Code};
+use hive_protocol::{
+    limits,
+    problem::{Code, Problem},
+};
 use sqlx::{PgConnection, PgExecutor, PgPool};
 use uuid::Uuid;
 
@@ -188,8 +191,9 @@ pub async fn cursor_at(
         )
         .bind(vault)
         .bind(seq)
-        .fetch_one(connection)
-        .await?;
+        .fetch_optional(&mut *connection)
+        .await?
+        .ok_or(Code::UnknownVault)?;
     let pruned = Cursor {
         seq: pruned_seq,
         mark: pruned_mark,
@@ -206,10 +210,27 @@ pub async fn cursor_at(
                 format!("Retention has removed entries {} to {pruned_seq}", seq + 1),
             );
             error.problem.oldest = Some(pruned_seq.unsigned_abs() + 1);
+            if is_of_deleted_vault(connection, vault, seq).await? {
+                error.problem.type_uri = Problem::VAULT_RECREATED.into();
+                error.problem.detail = "That place is in a deleted vault of the same name.".into();
+            }
             Err(error)
         }
         None => Err(Code::CursorDiverged.into()),
     }
+}
+
+async fn is_of_deleted_vault(
+    connection: &mut PgConnection,
+    vault: VaultId,
+    seq: i64,
+) -> Result<bool> {
+    let query = sqlx::query_scalar(
+        "select exists (
+             select from vaults join deleted_vaults using (name) where id = $1 and head_seq >= $2
+         )",
+    );
+    Ok(query.bind(vault).bind(seq).fetch_one(connection).await?)
 }
 
 /// A witness that retention has passed can no longer be checked, and nothing before it can be

@@ -1,7 +1,7 @@
 //! A transaction that holds a vault's turn to write, for appends that must look before they store.
 
 use chrono::{DateTime, Utc};
-use hive_protocol::entry::NewEntry;
+use hive_protocol::{entry::NewEntry, problem::Code};
 use sqlx::{PgConnection, Postgres, Transaction};
 use uuid::Uuid;
 
@@ -43,8 +43,9 @@ impl VaultTransaction {
              from (select * from logs where vault_id = $1 for no key update) log",
         )
         .bind(vault.id)
-        .fetch_one(&mut *transaction)
-        .await?;
+        .fetch_optional(&mut *transaction)
+        .await?
+        .ok_or(Code::UnknownVault)?;
         Ok(Self {
             vault: vault.clone(),
             now,

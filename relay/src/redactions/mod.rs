@@ -15,7 +15,7 @@ use uuid::Uuid;
 
 use crate::{
     access::{
-        MachineRef, Member,
+        MachineRef, Member, VaultRef,
         audit::{self, Actor},
     },
     blobs,
@@ -52,10 +52,8 @@ pub async fn as_operator(
 
 /// Repeats the redactions that a restore has undone. A proof that is not this vault's is ignored.
 pub async fn heal(log: &LogService, member: &Member, known: &[Redacted]) -> Result<()> {
-    let key = proof_key(log.pool()).await?;
-    let proven = known
-        .iter()
-        .filter(|it| it.proof == proof(&key, member.vault.name.as_str(), it.id));
+    let key = proof_key(log.pool(), &member.vault).await?;
+    let proven = known.iter().filter(|it| it.proof == proof(&key, it.id));
     let proven: Vec<_> = proven.map(|it| it.id).collect();
     let query = "select unnest($2::uuid[]) except select id from redactions where vault_id = $1";
     let undone = || {
@@ -121,11 +119,11 @@ async fn redact_all(
         .bind(vault.id)
         .execute(transaction.connection())
         .await?;
-    let key = proof_key(transaction.connection()).await?;
+    let key = proof_key(transaction.connection(), &vault).await?;
     let announcement = |ids: &[Uuid]| {
         let redacted = ids.iter().map(|id| Redacted {
             id: *id,
-            proof: proof(&key, vault.name.as_str(), *id),
+            proof: proof(&key, *id),
         });
         let body = format!(
             "Redacted {}.",
@@ -146,15 +144,20 @@ async fn redact_all(
     ids.chunks(PROOFS_AT_ONCE).map(announcement).collect()
 }
 
-async fn proof_key(database: impl sqlx::PgExecutor<'_>) -> Result<Vec<u8>> {
-    Ok(sqlx::query_scalar("select redaction_key from relay")
-        .fetch_one(database)
-        .await?)
+/// A vault that takes a deleted one's name gets another key, and so none of its redactions.
+async fn proof_key(database: impl sqlx::PgExecutor<'_>, vault: &VaultRef) -> Result<Vec<u8>> {
+    let query = sqlx::query_scalar(
+        "select redaction_key
+             || int8send(coalesce((select head_seq from deleted_vaults where name = $1), -1))
+             || convert_to($1, 'utf8')
+         from relay",
+    );
+    Ok(query.bind(vault.name.as_str()).fetch_one(database).await?)
 }
 
 /// Half of the hash is left out, so that nobody can extend it to another input.
-fn proof(key: &[u8], vault: &str, id: Uuid) -> String {
-    hex::encode(&Sha256::digest([key, id.as_bytes(), vault.as_bytes()].concat())[..16])
+fn proof(key: &[u8], id: Uuid) -> String {
+    hex::encode(&Sha256::digest([key, id.as_bytes()].concat())[..16])
 }
 
 /// Machines offer entries again for 7 days. After that, the id can only be a new use of its key.

@@ -1,5 +1,6 @@
 //! Finds the entries that a request means, and checks that its asker may redact them.
 
+use chrono::{DateTime, Utc};
 use futures_util::TryStreamExt;
 use hive_protocol::{
     address::Author,
@@ -44,10 +45,35 @@ impl MachineRef {
     fn may_redact(&self, row: &NewRow) -> bool {
         self.id.is_nil() || self.id == row.machine_id
     }
+}
 
-    /// For a task or a note that has outlasted its entry, and so knows its machine only by name.
-    fn may_redact_work_of(&self, author: &Author) -> bool {
-        self.id.is_nil() || self.name == author.machine
+/// A task or a note outlasts its entry, and knows its machine only by a name that can change hands.
+struct Work {
+    author: Author,
+    done_at: DateTime<Utc>,
+}
+
+impl Work {
+    fn of_note(version: Revision) -> Self {
+        Self {
+            author: version.author,
+            done_at: version.written_at,
+        }
+    }
+
+    async fn may_be_redacted_by(
+        &self,
+        asker: &MachineRef,
+        transaction: &mut VaultTransaction,
+    ) -> Result<bool> {
+        if asker.id.is_nil() || asker.name != self.author.machine {
+            return Ok(asker.id.is_nil());
+        }
+        let query = sqlx::query_scalar(
+            "select not exists (select from machines where name = $1 and revoked_at >= $2)",
+        );
+        let query = query.bind(asker.name.as_str()).bind(self.done_at);
+        Ok(query.fetch_one(transaction.connection()).await?)
     }
 }
 
@@ -63,8 +89,8 @@ async fn entry(transaction: &mut VaultTransaction, asker: &MachineRef, id: Uuid)
             }
             asker.may_redact(&row)
         }
-        None => match author_of_work(transaction, id).await? {
-            Some(author) => asker.may_redact_work_of(&author),
+        None => match find_work(transaction, id).await? {
+            Some(work) => work.may_be_redacted_by(asker, transaction).await?,
             None => {
                 return refuse(
                     Code::OutOfTurn,
@@ -88,12 +114,16 @@ fn revisions(note: Note) -> impl Iterator<Item = Revision> {
     note.conflicts.into_iter().chain([note.current])
 }
 
-async fn author_of_work(transaction: &mut VaultTransaction, id: Uuid) -> Result<Option<Author>> {
+async fn find_work(transaction: &mut VaultTransaction, id: Uuid) -> Result<Option<Work>> {
     let vault = transaction.vault.id;
     let task = tasks::store::find(transaction.connection(), vault, id).await?;
     let notes = notes::mentioning(transaction, &id.to_string()).await?;
     let version = notes.into_iter().flat_map(revisions).find(|it| it.id == id);
-    Ok(task.map(|it| it.from).or(version.map(|it| it.author)))
+    let task = task.map(|it| Work {
+        author: it.from,
+        done_at: it.added_at,
+    });
+    Ok(task.or(version.map(Work::of_note)))
 }
 
 async fn versions(
@@ -127,10 +157,15 @@ async fn versions(
         .into_iter()
         .filter(|it| it.name == *name)
         .flat_map(revisions);
-    ids.extend(
-        held.filter(|it| asker.may_redact_work_of(&it.author))
-            .map(|it| it.id),
-    );
+    for version in held {
+        let id = version.id;
+        let work = Work::of_note(version);
+        ids.extend(
+            work.may_be_redacted_by(asker, transaction)
+                .await?
+                .then_some(id),
+        );
+    }
     ids.sort_unstable();
     ids.dedup();
     match (ids.is_empty(), asker.id.is_nil()) {

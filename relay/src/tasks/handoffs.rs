@@ -275,10 +275,16 @@ pub async fn overdue(pool: &PgPool, longest_overdue: Option<f64>) -> Result<Vec<
 pub async fn expire(transaction: &mut VaultTransaction, id: Uuid) -> Result<()> {
     let found = store::load(transaction, id).await?;
     let open = found.filter(|task| task.state == TaskState::Open);
-    let Some((to, task)) = open.and_then(|task| Some((task.handoff.clone()?.to, task))) else {
+    let Some((terms, task)) = open.and_then(|task| Some((task.handoff.clone()?, task))) else {
         return Ok(());
     };
-    let body = format!("Nobody at {to} answered handoff {id} in time. The work is still yours.");
+    let (to, is_late) = (terms.to, terms.deadline <= transaction.now);
+    let body = match is_late {
+        true => format!("Nobody at {to} answered handoff {id} in time. The work is still yours."),
+        false => format!(
+            "The machine of {to} has left, so nobody can answer handoff {id}. The work is still yours."
+        ),
+    };
     let key = Key::nearest(&format!("expire:{id}"));
     let notice = NewEntry {
         kind: Kind::known(Kind::HANDOFF),

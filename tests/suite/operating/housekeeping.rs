@@ -79,6 +79,44 @@ fn a_deleted_vault_leaves_no_row_and_its_entries_do_not_return_under_its_name() 
 }
 
 #[test]
+fn a_vault_that_takes_a_deleted_ones_name_inherits_no_note_redaction_or_notice() {
+    let relay = Relay::start();
+    let laptop = Workstation::joined(&relay, "laptop");
+    let issue_token = || {
+        relay
+            .cli(&["token", "--vault", VAULT, "--post-as", "ci"])
+            .ok()
+    };
+    issue_token();
+    let id = laptop.id(&["send", "--key", "k", "old"]);
+    laptop.hive(&["redact", &id]).ok();
+    laptop.hive(&["note", "set", "plan", "old"]).ok();
+    laptop.hive(&["send", "--to", "@*/nobody", "unread"]).ok();
+    laptop.settle();
+    relay.cli(&["vault", "rm", VAULT, "--yes"]).ok();
+    laptop.wait_for_problem("the vault was deleted");
+
+    let observer = relay.machine("observer");
+    issue_token();
+    laptop
+        .hive(&["join", &relay.url, &relay.invite(VAULT, &[])])
+        .ok();
+    until("the machine has noticed", || {
+        laptop
+            .hive(&["status"])
+            .stdout
+            .contains("deleted and made again")
+    });
+    assert_eq!(laptop.hive(&["note", "get", "plan"]).code, Some(1));
+    laptop.hive(&["note", "set", "plan", "new"]).ok();
+    laptop.hive(&["send", "--key", "k", "new"]).ok();
+    laptop.settle();
+    let log = observer.read("last=100").ok();
+    assert_eq!(texts(&log["entries"], "body"), ["new"; 2]);
+    assert_eq!(laptop.inbox("dev"), json!([]));
+}
+
+#[test]
 fn a_ci_job_posts_screened_messages_under_a_name_that_no_machine_can_take() {
     let relay = Relay::start();
     let desk = Workstation::joined(&relay, "desk");
@@ -103,6 +141,14 @@ fn a_ci_job_posts_screened_messages_under_a_name_that_no_machine_can_take() {
             "only messages",
         ),
         (json!({"role": "Human"}), "role human"),
+        (
+            json!({"to": "@desk", "data": {"question": {"choices": []}}}),
+            "cannot ask",
+        ),
+        (
+            json!({"data": {"attachments": [{"name": "a", "size": 1, "sha256": "0".repeat(64)}]}}),
+            "cannot attach",
+        ),
         (json!({"to": "@dsek"}), "no machine of that name"),
     ] {
         let refusal = old.post(path, entries(fields)).text;
@@ -122,6 +168,11 @@ fn a_ci_job_posts_screened_messages_under_a_name_that_no_machine_can_take() {
     old.post("/v1/vaults/other/entries", entries(json!({})))
         .problem(404, "unknown_vault");
 
+    for command in ["add-member", "remove-member"] {
+        relay
+            .cli(&[command, VAULT, "ci"])
+            .fails_with("revoke-token");
+    }
     issue("desk").fails_with("Choose another name");
     Workstation::new("ci")
         .hive(&[

@@ -115,10 +115,9 @@ fn offboarding_ends_everything_of_one_person_returns_their_work_and_survives_a_r
     let backup = relay.backup();
 
     relay.cli(&["offboard", "leever"]).fails_with("set-person");
-    assert_eq!(
-        relay.cli(&["offboard", "leaver", "--json"]).json()["machines"],
-        json!(["desk", "laptop"])
-    );
+    let ended = relay.cli(&["offboard", "leaver", "--json"]).json();
+    assert_eq!(ended["machines"], json!(["desk", "laptop"]));
+    assert_eq!(ended["invites"].as_array().unwrap().len(), 1);
     let assert_ended = |relay: &Relay| {
         until("all of it has ended", || {
             credentials
@@ -135,7 +134,7 @@ fn offboarding_ends_everything_of_one_person_returns_their_work_and_survives_a_r
             .fails_with("does not know the invite");
     };
     assert_ended(&relay);
-    assert!(stayer.receive("dev", 1)[0].contains("still yours"));
+    assert!(stayer.receive("dev", 1)[0].contains("has left"));
     assert_eq!(stayer.id(&["task", "next", "--wait", "60s"]), task);
 
     let proofs = relay

@@ -115,6 +115,9 @@ fn an_entry_goes_from_the_relay_and_from_each_machines_state_files_and_bus() {
     wait_until_erased(&away);
     assert_eq!(texts(&away.inbox("dev"), "body"), ["before", "after"]);
     assert!(relay.cli(&["audit"]).ok().contains("entry_redacted"));
+    laptop
+        .hive(&["send", "--key", "k", SECRET])
+        .fails_with("was redacted");
 }
 
 #[test]
@@ -211,6 +214,18 @@ fn a_notes_history_and_a_tasks_text_go_and_both_go_on_working() {
         [&taken["text"], &taken["paths"]],
         [&json!("[redacted]"), &json!(["src"])]
     );
+}
+
+#[test]
+fn a_machine_cannot_redact_the_notes_of_one_that_had_its_name() {
+    let relay = Relay::start();
+    let first = Workstation::joined(&relay, "desk");
+    first.hive(&["note", "set", "plan", "stays"]).ok();
+    relay.cli(&["revoke", "desk"]).ok();
+    let second = Workstation::joined(&relay, "desk");
+    second
+        .hive(&["redact", "--note", "plan"])
+        .fails_with("wrote no version");
 }
 
 #[test]
