@@ -42,9 +42,10 @@ function track(change, changes, scale) {
   const touches = ([start, removed]) => others.some(([from, count]) => start <= from + count && from <= start + removed);
   const hunks = hunksOf(change.file);
   // The other side may be the trunk, or count its lines in another version of the file.
-  const colliding = change.isConflict && (hunks.some(touches) ? hunks.filter(touches) : hunks);
+  const suspects = hunks.some(touches) ? hunks.filter(touches) : hunks;
+  const colliding = change.isConflict ? suspects : [];
   const mark = (hunk) =>
-    el("i", { "--from": hunk[0] / scale, "--length": hunk[1] / scale, "data-conflict": colliding?.includes(hunk) });
+    el("i", { "--from": hunk[0] / scale, "--length": hunk[1] / scale, "data-conflict": colliding.includes(hunk) });
   return el(
     "div.track",
     name(change.file.address),
