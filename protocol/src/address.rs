@@ -57,9 +57,7 @@ impl Address {
     /// Whether it names the role `human`.
     pub fn is_for_people(&self) -> bool {
         match self {
-            Self::Named(_, name) | Self::LocalWorker(name) => {
-                name.as_str().eq_ignore_ascii_case(Role::HUMAN)
-            }
+            Self::Named(_, name) | Self::LocalWorker(name) => name.is_human(),
             Self::Role(role) => role.is_human(),
             Self::Vault { .. } | Self::Machine(_) | Self::Local => false,
         }

@@ -154,6 +154,11 @@ impl MachineName {
 }
 
 impl WorkerId {
+    /// Whether it spells the role `human`.
+    pub fn is_human(&self) -> bool {
+        self.0.eq_ignore_ascii_case(Role::HUMAN)
+    }
+
     /// Whom a signal is counted for when no worker can be named.
     pub fn unattributed() -> Self {
         Self("unattributed".into())

@@ -156,6 +156,12 @@ impl Rejection {
             next_step: code.row().2.into(),
         }
     }
+
+    /// Replaces the code's usual advice.
+    pub fn then(mut self, next_step: &str) -> Self {
+        self.next_step = next_step.into();
+        self
+    }
 }
 
 impl From<crate::Invalid> for Rejection {

@@ -166,6 +166,17 @@ impl Task {
         }
     }
 
+    pub fn taken(self, attempt: u32, worker: Author, machine_id: Uuid) -> Self {
+        Self {
+            state: TaskState::Taken,
+            attempt,
+            worker: Some(worker),
+            machine_id: Some(machine_id),
+            is_stalled: false,
+            ..self
+        }
+    }
+
     /// A handoff's states know nothing of what follows its acceptance, or of a cancellation.
     pub fn as_handoff(&self) -> Option<Handoff> {
         let terms = self.handoff.clone()?;

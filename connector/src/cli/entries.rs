@@ -115,9 +115,8 @@ pub struct Inbox {
 pub async fn send(context: &Context, options: Send) -> Result<()> {
     let body = text_argument(options.text.unwrap_or_default())?;
     let session = context.session(&options.acting)?;
-    let message = session.message_with(body, &options.attach)?;
+    let message = session.message_with(body, options.key, &options.attach)?;
     let entry = NewEntry {
-        key: options.key.unwrap_or_else(|| message.key.clone()),
         to: options.to,
         category: options.category,
         priority: options.urgent.then_some(Priority::High),

@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
 use clap::Args;
-use hive_protocol::{address::Address, entry::NewEntry, names::Key, time::parse_duration};
+use hive_protocol::{address::Address, names::Key, time::parse_duration};
 
 use super::{
     context::{Context, Exit, IdentityArgs, warn},
@@ -85,11 +85,7 @@ pub async fn ask(context: &Context, options: Ask) -> Result<()> {
 pub async fn reply(context: &Context, options: Reply) -> Result<()> {
     let text = text_argument(options.text)?;
     let session = context.session(&options.acting)?;
-    let message = session.message_with(text, &options.attach)?;
-    let answer = NewEntry {
-        key: options.key.unwrap_or_else(|| message.key.clone()),
-        ..message
-    };
+    let answer = session.message_with(text, options.key, &options.attach)?;
     report_sent(
         context,
         &questions::reply(&session, &options.id, answer).await?,

@@ -95,7 +95,7 @@ impl Pusher {
         }
         let entries: Vec<_> = batch.iter().map(|row| &row.entry).collect();
         let response = match routes
-            .append(&entries, progress.witness.or(progress.cursor).as_deref())
+            .append(&entries, progress.newest_cursor().as_deref())
             .await
         {
             Ok(response) => response,

@@ -82,7 +82,7 @@ pub async fn supply_lost_steps(workstation: &Workstation, vault: &VaultId) -> Re
     let progress = workstation.store.read(|db| vaults::progress(db, vault))?;
     let query = ReadQuery {
         last: Some(0),
-        witness: progress.witness.or(progress.cursor),
+        witness: progress.newest_cursor(),
         ..ReadQuery::default()
     };
     match workstation.routes(vault)?.read(&query).await {
@@ -130,7 +130,7 @@ impl HealingReporter {
         };
         let report = HealingReport {
             is_done,
-            witness: progress.witness.or(progress.cursor),
+            witness: progress.newest_cursor(),
         };
         match workstation.routes(vault)?.report_healing(&report).await {
             // An older relay has no queue.

@@ -58,7 +58,7 @@ impl Target {
 
     pub(super) fn is_people(&self) -> bool {
         match self {
-            Self::Name(name) => name.as_str().eq_ignore_ascii_case(Role::HUMAN),
+            Self::Name(name) => name.is_human(),
             Self::Role(role) => role.is_human(),
             Self::Everyone | Self::Nobody | Self::Hooked => false,
         }

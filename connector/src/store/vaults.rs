@@ -21,6 +21,13 @@ pub struct Progress {
     pub contact_at: Option<Millis>,
 }
 
+impl Progress {
+    /// It goes with a request as the witness, by which the relay notices that it was restored.
+    pub fn newest_cursor(&self) -> Option<String> {
+        self.witness.as_ref().or(self.cursor.as_ref()).cloned()
+    }
+}
+
 pub fn progress(db: &Db, vault: &VaultId) -> Result<Progress> {
     let sql =
         "select cursor, fetched_seq, head, witness, epoch, notes_seq, notes_wanted_seq, contact_at

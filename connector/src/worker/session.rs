@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use hive_protocol::{
     address::{Address, Author},
     entry::NewEntry,
-    names::{Kind, MachineName, Role},
+    names::{Key, Kind, MachineName, Role},
     raw::LogEntry,
 };
 use serde::Serialize;
@@ -146,14 +146,21 @@ impl Session {
         *via == Via::Person || (*via == Via::Command && role.is_none() && !is_inside_conversation())
     }
 
-    /// A message that carries files, if there are any.
-    pub fn message_with(&self, body: String, attachments: &[PathBuf]) -> Result<NewEntry> {
+    /// A message with its writer's key and files, if there are any.
+    pub fn message_with(
+        &self,
+        body: String,
+        key: Option<Key>,
+        attachments: &[PathBuf],
+    ) -> Result<NewEntry> {
         let files = attachments::keep_all(&self.workstation.home, attachments)?;
+        let message = self.message(body);
         Ok(NewEntry {
+            key: key.unwrap_or_else(|| message.key.clone()),
             data: (!files.is_empty())
                 .then(|| serde_json::to_value(files))
                 .transpose()?,
-            ..self.message(body)
+            ..message
         })
     }
 
@@ -351,7 +358,7 @@ fn check_in(
         .filter(|role| !found.is_subagent && (may_be_person || !role.is_human()));
     let known_role = known.as_ref().and_then(|it| it.role.as_ref());
     let has_persons_name = role.as_ref().or(known_role).is_some_and(Role::is_human)
-        || found.id.as_str().eq_ignore_ascii_case(Role::HUMAN)
+        || found.id.is_human()
         || found.id == login_name();
     let via = match caller.is_agent() {
         true => Via::Agent,

@@ -1,6 +1,6 @@
 //! Decides on appends one at a time, while their vault is locked.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use hive_protocol::{
     address::Author,
@@ -47,7 +47,7 @@ pub struct Admission<'a> {
     projection: &'static dyn Projection,
     recipients: &'a mut Recipients,
     known: HashMap<Uuid, Known>,
-    redacted: HashSet<Uuid>,
+    redacted: HashMap<Uuid, store::Redaction>,
     /// Loaded when first needed.
     members: Option<Vec<MachineRef>>,
 }
@@ -105,7 +105,7 @@ impl<'a> Admission<'a> {
         if let Some(Known { seq, entry, .. }) = self.known.get(&id) {
             // Either side may have redacted it since it was first sent.
             let is_repeat = append.entry.has_content_of(entry)
-                || self.redacted.contains(&id)
+                || self.redacted.contains_key(&id)
                 || redaction::is_marker(&append.entry);
             return Ok(if is_repeat {
                 Outcome::Duplicate { id, seq: *seq }
@@ -113,9 +113,8 @@ impl<'a> Admission<'a> {
                 Outcome::Conflict
             });
         }
-        if self.redacted.contains(&id)
-            && store::is_redaction_awaited(self.transaction.connection(), vault, id).await?
-        {
+        let is_awaited = self.redacted.get(&id).is_some_and(|it| it.is_awaited);
+        if is_awaited {
             append.entry = redaction::marker_for(&append.entry)?;
             append.new_row = NewRow::new(&self.transaction.vault.name, sender, &append.entry);
         }
@@ -140,7 +139,7 @@ impl<'a> Admission<'a> {
                 Err(rejection) => return Ok(Outcome::Rejected(rejection)),
             }
         }
-        if self.redacted.contains(&id) {
+        if is_awaited {
             store::end_wait_for_redacted(self.transaction.connection(), vault, id).await?;
         }
         let parties = parties(&new_row);
@@ -169,10 +168,8 @@ impl<'a> Admission<'a> {
                     "It is private to an earlier machine named {name}, and not to the one that \
                      has the name now"
                 );
-                return Ok(Err(Rejection {
-                    next_step: "Send it again if it is meant for that one too.".into(),
-                    ..Rejection::new(Code::UnknownMachine, detail)
-                }));
+                return Ok(Err(Rejection::new(Code::UnknownMachine, detail)
+                    .then("Send it again if it is meant for that one too.")));
             }
             append.new_row.bind_to(id);
             recipient = Some(id);

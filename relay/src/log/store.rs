@@ -1,6 +1,6 @@
 //! The log's SQL.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
 use chrono::{DateTime, Utc};
 use hive_protocol::{
@@ -336,32 +336,23 @@ pub async fn last_before(
     Ok(low)
 }
 
+#[derive(sqlx::FromRow)]
+pub struct Redaction {
+    id: Uuid,
+    /// The entry was redacted while a restore had lost it.
+    pub is_awaited: bool,
+}
+
 pub async fn redacted_among(
     connection: &mut PgConnection,
     vault: VaultId,
     ids: &[Uuid],
-) -> Result<HashSet<Uuid>> {
-    let query =
-        sqlx::query_scalar("select id from redactions where vault_id = $1 and id = any($2)");
-    Ok(HashSet::from_iter(
-        query.bind(vault).bind(ids).fetch_all(connection).await?,
-    ))
-}
-
-/// Whether the entry was redacted while a restore had lost it.
-pub async fn is_redaction_awaited(
-    connection: &mut PgConnection,
-    vault: VaultId,
-    id: Uuid,
-) -> Result<bool> {
-    let query =
-        sqlx::query("select from redactions where vault_id = $1 and id = $2 and is_awaited");
-    Ok(query
-        .bind(vault)
-        .bind(id)
-        .fetch_optional(connection)
-        .await?
-        .is_some())
+) -> Result<HashMap<Uuid, Redaction>> {
+    let query = sqlx::query_as::<_, Redaction>(
+        "select id, is_awaited from redactions where vault_id = $1 and id = any($2)",
+    );
+    let found = query.bind(vault).bind(ids).fetch_all(connection).await?;
+    Ok(found.into_iter().map(|it| (it.id, it)).collect())
 }
 
 pub async fn end_wait_for_redacted(

@@ -35,10 +35,7 @@ pub async fn of(
 }
 
 fn refuse(code: Code, detail: String, next_step: &str) -> Targets {
-    Ok(Err(Rejection {
-        next_step: next_step.into(),
-        ..Rejection::new(code, detail)
-    }))
+    Ok(Err(Rejection::new(code, detail).then(next_step)))
 }
 
 impl MachineRef {

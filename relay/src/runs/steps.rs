@@ -94,13 +94,11 @@ async fn open(
         .machines()
         .find(|name| members.iter().all(|member| member.name != **name))
     {
-        return Ok(Err(Rejection {
-            next_step: "`hive who` lists the vault's machines.".into(),
-            ..Rejection::new(
-                Code::UnknownMachine,
-                format!("The vault has no machine named {stranger}"),
-            )
-        }));
+        return Ok(Err(Rejection::new(
+            Code::UnknownMachine,
+            format!("The vault has no machine named {stranger}"),
+        )
+        .then("`hive who` lists the vault's machines.")));
     }
     let open = sqlx::query_scalar::<_, i64>(
         "select count(*) from runs where vault_id = $1 and open_until is not null",

@@ -15,7 +15,7 @@ use hive_protocol::{
 use sqlx::PgPool;
 use uuid::Uuid;
 
-use super::{APPLIED, lifecycle, refusal, refuse, restores, store};
+use super::{APPLIED, lifecycle, refuse, restores, store};
 use crate::{
     error::Result,
     leases,
@@ -140,7 +140,9 @@ async fn answerable(
     if step.author == task.from {
         let next_step = format!("Withdraw it with `hive handoff cancel {id}`.");
         let detail = format!("{} offered the handoff, and cannot answer it", task.from);
-        return Ok(Err(refusal(Code::IllegalStep, detail, &next_step)));
+        return Ok(Err(
+            Rejection::new(Code::IllegalStep, detail).then(&next_step)
+        ));
     }
     if !terms.to.includes(&addressee, role.as_ref()) {
         let detail = format!(
@@ -148,7 +150,9 @@ async fn answerable(
             task.from, terms.to, step.author
         );
         let next_step = "Answer as a worker with that name or role, using --as or --role.";
-        return Ok(Err(refusal(Code::IllegalStep, detail, next_step)));
+        return Ok(Err(
+            Rejection::new(Code::IllegalStep, detail).then(next_step)
+        ));
     }
     // The sender's machine may have left the vault, and then there is nobody to tell.
     if step
@@ -208,7 +212,7 @@ async fn accept(
         Some(offer) => task.paths = leases::hand_over(transaction, &offer, step).await?,
         None => leases::grant_free(transaction, step, &task.paths).await?,
     }
-    let mut task = lifecycle::taken(task, number, step);
+    let mut task = task.taken(number, step.author.clone(), step.machine_id);
     if attempt.is_some() {
         store::save(transaction, &task).await?;
     } else {

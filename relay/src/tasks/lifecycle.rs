@@ -12,7 +12,7 @@ use hive_protocol::{
 };
 use uuid::Uuid;
 
-use super::{refusal, store};
+use super::store;
 use crate::{
     error::Result,
     leases,
@@ -22,13 +22,8 @@ use crate::{
 pub const SEE_LIST: &str = "`hive task list` shows where each task stands.";
 
 pub async fn find(transaction: &mut VaultTransaction, id: Uuid) -> Result<Result<Task, Rejection>> {
-    let missing = || {
-        refusal(
-            Code::OutOfTurn,
-            format!("The vault has no task {id}"),
-            SEE_LIST,
-        )
-    };
+    let missing =
+        || Rejection::new(Code::OutOfTurn, format!("The vault has no task {id}")).then(SEE_LIST);
     Ok(store::load(transaction, id).await?.ok_or_else(missing))
 }
 
@@ -52,7 +47,7 @@ pub fn check_attempt(task: &Task, attempt: Attempt) -> Result<(), Rejection> {
     }
     if attempt.attempt < task.attempt || task.state != TaskState::Taken {
         let detail = format!("{}, so it is not this worker's to end", describe(task));
-        return Err(refusal(Code::IllegalStep, detail, SEE_LIST));
+        return Err(Rejection::new(Code::IllegalStep, detail).then(SEE_LIST));
     }
     Ok(())
 }
@@ -66,20 +61,9 @@ pub fn check_worker(
     check_attempt(task, attempt)?;
     if task.machine_id != Some(step.machine_id) || task.worker.as_ref() != Some(&step.author) {
         let detail = format!("{}, and not by {}", describe(task), step.author);
-        return Err(refusal(Code::IllegalStep, detail, SEE_LIST));
+        return Err(Rejection::new(Code::IllegalStep, detail).then(SEE_LIST));
     }
     Ok(())
-}
-
-pub fn taken(task: Task, attempt: u32, step: &PendingAppend<'_>) -> Task {
-    Task {
-        state: TaskState::Taken,
-        attempt,
-        worker: Some(step.author.clone()),
-        machine_id: Some(step.machine_id),
-        is_stalled: false,
-        ..task
-    }
 }
 
 pub async fn free_leases(transaction: &mut VaultTransaction, task: &Task) -> Result<()> {

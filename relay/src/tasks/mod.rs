@@ -14,13 +14,6 @@ use crate::{error::Result, log::Applied};
 
 const APPLIED: Result<Applied> = Ok(Ok(Vec::new()));
 
-fn refusal(code: Code, detail: impl Into<String>, next_step: &str) -> Rejection {
-    Rejection {
-        next_step: next_step.into(),
-        ..Rejection::new(code, detail)
-    }
-}
-
 fn refuse(code: Code, detail: impl Into<String>, next_step: &str) -> Result<Applied> {
-    Ok(Err(refusal(code, detail, next_step)))
+    Ok(Err(Rejection::new(code, detail).then(next_step)))
 }

@@ -160,7 +160,8 @@ async fn take(
         return Ok(Err(refusal));
     }
     leases::grant_free(transaction, step, &task.paths).await?;
-    store::save(transaction, &lifecycle::taken(task, attempt, step)).await?;
+    let task = task.taken(attempt, step.author.clone(), step.machine_id);
+    store::save(transaction, &task).await?;
     APPLIED
 }
 

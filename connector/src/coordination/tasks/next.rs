@@ -11,7 +11,7 @@ use hive_protocol::{
     entry::NewEntry,
     names::Kind,
     problem::Code,
-    task::{NextRequest, NextTask, Task, TaskState, TaskStep},
+    task::{NextRequest, NextTask, Task, TaskStep},
 };
 
 use crate::{
@@ -82,7 +82,7 @@ async fn try_next(session: &Session, obstacles: &mut BTreeSet<String>) -> Result
         let request = NextRequest {
             worker: session.worker.id.clone(),
             role: session.worker.role.clone(),
-            witness: progress.witness.or(progress.cursor),
+            witness: progress.newest_cursor(),
         };
         let reserved = match routes.reserve_task(&request).await {
             Err(failure) if failure.code() == Some(Code::CursorDiverged) => {
@@ -144,19 +144,8 @@ async fn take(session: &Session, task: Task) -> Result<Next> {
         return Err(anyhow::Error::from(NotApplied::NoRuling)
             .context("you have no task; if the relay gives you one late, it is released at once"));
     }
-    let task = Task {
-        state: TaskState::Taken,
-        attempt: attempt.attempt,
-        worker: Some(session.author()),
-        machine_id: Some(
-            session
-                .workstation
-                .credentials(&session.scope.vault)?
-                .machine_id,
-        ),
-        is_stalled: false,
-        ..task
-    };
+    let me = session.workstation.credentials(&session.scope.vault)?;
+    let task = task.taken(attempt.attempt, session.author(), me.machine_id);
     let worktree = taken?;
     if task.handoff.is_some() && !session.is_subagent {
         let offer = session

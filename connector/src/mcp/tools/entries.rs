@@ -55,12 +55,9 @@ impl Tool for Send {
     const IS_ALWAYS_LOADED: bool = true;
 
     async fn call(self, session: &Session, folder: &Path) -> Result<String> {
-        let message = session.message_with(
-            self.text,
-            &paths::within_reach(session, folder, &self.attach)?,
-        )?;
+        let files = paths::within_reach(session, folder, &self.attach)?;
+        let message = session.message_with(self.text, self.key, &files)?;
         let entry = NewEntry {
-            key: self.key.unwrap_or_else(|| message.key.clone()),
             to: self.to,
             privacy: self.private.then_some(Privacy::Private),
             reply_to: self

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use hive_protocol::{address::Address, entry::NewEntry, names::Key};
+use hive_protocol::{address::Address, names::Key};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -73,14 +73,8 @@ impl Tool for Reply {
     const IS_ALWAYS_LOADED: bool = true;
 
     async fn call(self, session: &Session, folder: &Path) -> Result<String> {
-        let message = session.message_with(
-            self.text,
-            &paths::within_reach(session, folder, &self.attach)?,
-        )?;
-        let answer = NewEntry {
-            key: self.key.unwrap_or_else(|| message.key.clone()),
-            ..message
-        };
+        let files = paths::within_reach(session, folder, &self.attach)?;
+        let answer = session.message_with(self.text, self.key, &files)?;
         let sent = questions::reply(session, &self.id, answer).await?;
         Ok(with_warning(format!("{sent}."), sent.warning))
     }
