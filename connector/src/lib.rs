@@ -3,6 +3,8 @@
 pub mod cli;
 mod coordination;
 mod daemon;
+mod dashboard;
+mod encryption;
 mod enrol;
 mod friction;
 mod health;

@@ -6,14 +6,16 @@ use anyhow::{Context, Result, bail, ensure};
 use hive_protocol::names::VaultName;
 
 use crate::{
+    encryption::Routes,
     home::{
         Home,
         config::{Config, Link},
         credentials::Credentials,
+        keys::Keyrings,
         next_identity::NextIdentity,
         vault_id::{RelayNumber, VaultId},
     },
-    relay::{Remote, VaultRoutes, token::Purpose},
+    relay::{Remote, token::Purpose},
     store::{Store, friction, links, vaults},
 };
 
@@ -25,6 +27,7 @@ pub struct Workstation {
     pub config: Config,
     pub store: Store,
     pub remotes: Vec<Remote>,
+    pub keyrings: Keyrings,
 }
 
 /// What `--vault` and `--relay` say.
@@ -80,6 +83,7 @@ impl Workstation {
             config,
             store,
             remotes,
+            keyrings: Keyrings::new(home),
         })
     }
 
@@ -95,8 +99,16 @@ impl Workstation {
         Ok(&self.remote(vault.relay())?.credentials)
     }
 
-    pub fn routes<'a>(&'a self, vault: &'a VaultId) -> Result<VaultRoutes<'a>> {
-        Ok(self.remote(vault.relay())?.client()?.vault(vault.name()))
+    pub fn routes<'a>(&'a self, vault: &'a VaultId) -> Result<Routes<'a>> {
+        let relay = self.remote(vault.relay())?.client()?.vault(vault.name());
+        let keyrings = self.is_encrypted(vault).then_some(&self.keyrings);
+        Ok(Routes::new(relay, vault, &self.store, keyrings))
+    }
+
+    /// By this machine's own record, whatever the relay says.
+    pub fn is_encrypted(&self, vault: &VaultId) -> bool {
+        self.credentials(vault)
+            .is_ok_and(|it| it.encrypted_vaults.contains(vault.name()))
     }
 
     pub fn vaults(&self) -> Vec<VaultId> {

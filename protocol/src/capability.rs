@@ -17,6 +17,8 @@ pub const ANSWERS_AS: &str = "handoffs:answers-as";
 pub const WORKTREES: &str = "worktrees";
 /// It keeps entries' files, and takes them and runs' bundles in parts.
 pub const BLOBS: &str = "blobs";
+/// It keeps encrypted vaults and their key logs.
+pub const ENCRYPTION: &str = "encryption";
 
 /// The relay applies entries of this kind to shared state. Any relay stores any kind, so `stored`
 /// alone does not say so.

@@ -19,6 +19,13 @@ use crate::{
 /// Changing this would give every stored entry a new identity.
 const ENTRY_NAMESPACE: Uuid = Uuid::from_u128(0x6f1c_5d0e_8a47_4b39_9c52_3e7b_a1d4_08f6);
 
+/// How everything that is sealed for an encrypted vault begins.
+pub const SEALED_PREFIX: &str = "hive-sealed-1:";
+
+pub fn is_sealed(text: &str) -> bool {
+    text.starts_with(SEALED_PREFIX)
+}
+
 /// The id of an entry, the same however often it is sent.
 pub fn entry_id(vault: &VaultName, machine_id: Uuid, worker: &WorkerId, key: &Key) -> Uuid {
     // No part can hold a line feed, so different identities never join into the same text.
@@ -151,12 +158,19 @@ impl NewEntry {
 
     /// Checks the limits, and that the address makes sense in `vault`.
     pub fn validate(&self, vault: &VaultName) -> Result<(), Invalid> {
+        self.validate_within(vault, limits::BODY_BYTES)
+    }
+
+    pub(crate) fn validate_within(
+        &self,
+        vault: &VaultName,
+        body_bytes: usize,
+    ) -> Result<(), Invalid> {
         require!(
-            self.body.len() <= limits::BODY_BYTES,
-            "the body is {} bytes and the limit is {}; shorten it, or commit the text and send \
-             its path",
+            self.body.len() <= body_bytes,
+            "the body is {} bytes and the limit is {body_bytes}; shorten it, or commit the text \
+             and send its path",
             self.body.len(),
-            limits::BODY_BYTES
         );
         for (field, label) in [("category", &self.category), ("role", &self.role)] {
             require!(

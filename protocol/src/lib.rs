@@ -3,8 +3,12 @@
 pub mod access;
 pub mod address;
 pub mod admin;
+pub mod advice;
 pub mod blob;
 pub mod capability;
+pub mod dashboard;
+#[cfg(feature = "encryption")]
+pub mod encryption;
 pub mod enrolment;
 pub mod entry;
 pub mod friction;
@@ -26,6 +30,7 @@ pub mod question;
 pub mod raw;
 pub mod receipt;
 pub mod redaction;
+pub mod ruling;
 pub mod run;
 #[cfg(feature = "screening")]
 pub mod screening;

@@ -54,3 +54,13 @@ pub const CONFLICTS_PER_NOTE: usize = 16;
 
 /// A request's body that arrives more slowly than this is given up on.
 pub const SLOWEST_BYTES_PER_SECOND: u64 = 256;
+
+/// Machines, open invites and recovery keys together.
+pub const HOLDERS_PER_VAULT: usize = 500;
+pub const KEY_LOG_RECORDS: usize = 20_000;
+/// Of one record, and of those in one request or page beyond the first.
+pub const KEY_LOG_PAGE_BYTES: usize = 400 * 1024;
+// What the relay takes in an encrypted vault: the largest of each that is valid, once it is sealed.
+pub const SEALED_BODY_BYTES: usize = 800 * 1024;
+pub const SEALED_STATUS_BYTES: usize = 2 * 1024;
+pub const SEALED_SUMMARY_BYTES: usize = 3 * SUMMARY_BYTES;

@@ -244,7 +244,12 @@ impl RawEntry {
     /// Checks the limits, that the address makes sense in `vault`, and that every reader can parse
     /// the payload.
     pub fn validate(&self, vault: &VaultName) -> Result<(), Invalid> {
-        self.fields.validate(vault)?;
+        self.validate_within(vault, limits::BODY_BYTES)
+    }
+
+    /// As [`Self::validate`], with another limit for the body.
+    pub fn validate_within(&self, vault: &VaultName, body_bytes: usize) -> Result<(), Invalid> {
+        self.fields.validate_within(vault, body_bytes)?;
         if self.is_plain {
             return Ok(());
         }
@@ -390,15 +395,6 @@ pub struct RawPage {
     /// See [`crate::access::EpochQuery`].
     pub access_epoch: Option<Uuid>,
     pub live_epoch: Option<Uuid>,
-}
-
-impl RawPage {
-    /// The entries that this version can parse.
-    pub fn readable(&self) -> impl DoubleEndedIterator<Item = LogEntry> {
-        self.entries
-            .iter()
-            .filter_map(|json| LogEntry::parse(json.get()).ok())
-    }
 }
 
 /// serde_json refuses even to skip an object whose first key is one that it uses itself, so that

@@ -1,16 +1,17 @@
 //! Taking back what an entry said. A marker stays in its place, so that the log keeps its order.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::{
     Invalid,
     entry::NewEntry,
-    names::{Kind, NoteName},
+    names::{Key, Kind, NoteName, WorkerId},
     note::Note,
     raw::{LogEntry, RawEntry},
+    terminal::pluralize,
 };
 
 /// A marker's body.
@@ -43,6 +44,20 @@ pub struct Redacted {
 }
 
 impl Redactions {
+    /// Hive's own entry about them, under a random `key`.
+    pub fn announcement(&self, key: Uuid) -> NewEntry {
+        let count = pluralize(self.redacted.len() as u64, "entry", "entries");
+        NewEntry {
+            kind: Kind::known(Kind::REDACTION),
+            data: Some(json!(self)),
+            ..NewEntry::message(
+                Key::nearest(&key.to_string()),
+                WorkerId::nearest("redactions"),
+                format!("Redacted {count}."),
+            )
+        }
+    }
+
     pub fn announced_in(entry: &LogEntry) -> Option<Self> {
         let is_hives = entry.machine_id.is_nil() && entry.sent.kind.as_str() == Kind::REDACTION;
         is_hives.then(|| entry.sent.data_as().ok())?
@@ -63,12 +78,7 @@ pub fn obstacle(kind: &Kind) -> Option<&'static str> {
 /// It keeps the header, and the `data` that shared state is built from, so that it can stand in for
 /// the entry after a restore.
 pub fn marker_for(entry: &RawEntry) -> Result<RawEntry, Invalid> {
-    let mut data: Option<Map<String, Value>> = None;
-    if entry.kind.is_applied() {
-        data = entry.data_as()?;
-        data.iter_mut()
-            .for_each(|data| data.retain(|name, _| STEP_FIELDS.contains(&name.as_str())));
-    }
+    let data = step_fields(entry)?;
     let mut marker = RawEntry::from(NewEntry {
         body: MARKER.into(),
         category: None,
@@ -81,6 +91,17 @@ pub fn marker_for(entry: &RawEntry) -> Result<RawEntry, Invalid> {
         .into_iter()
         .for_each(|machine| marker.bind_to(machine));
     Ok(marker)
+}
+
+/// The part of an entry's `data` that the relay builds shared state from.
+pub(crate) fn step_fields(entry: &RawEntry) -> Result<Option<Map<String, Value>>, Invalid> {
+    if !entry.kind.is_applied() {
+        return Ok(None);
+    }
+    let mut data: Option<Map<String, Value>> = entry.data_as()?;
+    data.iter_mut()
+        .for_each(|data| data.retain(|name, _| STEP_FIELDS.contains(&name.as_str())));
+    Ok(data)
 }
 
 /// The fields of the steps of notes, tasks and handoffs that hold no free text and name no file.

@@ -9,10 +9,10 @@ use uuid::Uuid;
 use crate::{
     address::{Address, Author},
     blob::Files,
-    entry::Priority,
+    entry::{NewEntry, Priority},
     handoff::{Handoff, HandoffState},
     lease::Resource,
-    names::{Role, WorkerId},
+    names::{Key, Kind, Role, WorkerId},
 };
 
 /// The `data` of an entry of kind `hive:task`.
@@ -50,6 +50,18 @@ pub struct Attempt {
     pub task: Uuid,
     /// From 1.
     pub attempt: u32,
+}
+
+impl Attempt {
+    /// The entry that takes the task from its worker.
+    pub fn reclaiming(self, key: Key, worker: WorkerId, cause: &str) -> NewEntry {
+        NewEntry {
+            kind: Kind::known(Kind::TASK),
+            data: Some(serde_json::json!(TaskStep::Reclaim(self))),
+            reply_to: Some(self.task),
+            ..NewEntry::message(key, worker, format!("Reclaimed: {cause}."))
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -264,6 +276,9 @@ pub struct NextRequest {
     /// The machine's newest cursor, by which the relay learns of a restore.
     #[serde(default)]
     pub witness: Option<String>,
+    /// Up to 100 paths that others are changing, where the relay cannot read that in their summaries.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changed: Vec<Resource>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

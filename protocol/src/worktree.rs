@@ -10,10 +10,11 @@ use uuid::Uuid;
 
 use crate::{
     Invalid,
-    address::Address,
+    address::{Address, Author},
     lease::Resource,
     limits,
     names::{MachineName, WorkerId, is_plain},
+    path_pattern::PathPattern,
     require,
     run::CommitId,
 };
@@ -217,10 +218,13 @@ pub struct ChangeSummary {
 
 impl ChangeSummary {
     pub fn parse(json: &str) -> Result<Self, Invalid> {
+        Self::parse_within(json, limits::SUMMARY_BYTES)
+    }
+
+    pub fn parse_within(json: &str, max_bytes: usize) -> Result<Self, Invalid> {
         require!(
-            json.len() <= limits::SUMMARY_BYTES,
-            "a summary is at most {} bytes",
-            limits::SUMMARY_BYTES
+            json.len() <= max_bytes,
+            "a summary is at most {max_bytes} bytes"
         );
         // The parser's message could quote the summary.
         let summary: Self = serde_json::from_str(json).map_err(|error| {
@@ -259,6 +263,17 @@ impl ChangeSummary {
     /// Who answers for one of its files.
     pub fn worker_of<'a>(&'a self, file: &'a FileChange) -> Option<&'a WorkerId> {
         file.worker.as_ref().or(self.worker.as_ref())
+    }
+
+    /// The files that anybody but this worker changes, if the summary is that of `machine`. A
+    /// worktree with no worker counts as its machine's own.
+    pub fn changed_by_others(&self, machine: &MachineName, worker: &Author) -> Vec<PathPattern> {
+        let is_others = |file: &&FileChange| {
+            *machine != worker.machine
+                || self.worker_of(file).is_some_and(|it| *it != worker.worker)
+        };
+        let files = self.files.iter().filter(is_others);
+        files.map(|file| file.path.pattern()).collect()
     }
 }
 

@@ -11,6 +11,7 @@ mod embedded_postgres;
 mod error;
 mod friction;
 mod jobs;
+mod key_log;
 mod leases;
 mod limits;
 mod live_epochs;

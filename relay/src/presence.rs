@@ -31,18 +31,18 @@ pub async fn report(
             ),
         ));
     }
-    let fits = |text: &Option<String>| {
-        text.as_deref()
-            .is_none_or(|text| is_plain(text, limits::STATUS_BYTES))
+    let max_bytes = match writer.vault.is_encrypted {
+        true => limits::SEALED_STATUS_BYTES,
+        false => limits::STATUS_BYTES,
     };
+    let fits = |text: &Option<String>| text.as_deref().is_none_or(|text| is_plain(text, max_bytes));
     if !report
         .workers
         .iter()
         .all(|it| fits(&it.present.status) && fits(&it.present.branch))
     {
         return Err(Error::invalid(format!(
-            "A status or branch is 1-{} bytes with no control characters",
-            limits::STATUS_BYTES
+            "A status or branch is 1-{max_bytes} bytes with no control characters"
         )));
     }
     let query = sqlx::query_scalar(

@@ -3,12 +3,13 @@
 
 use chrono::Utc;
 use hive_protocol::{
+    Invalid,
     address::Author,
     limits,
     names::MachineName,
     path_pattern::PathPattern,
     problem::Code,
-    worktree::{ChangeSummary, FileChange, SharedWorktree, WorktreePage, WorktreeReceipt},
+    worktree::{ChangeSummary, SharedWorktree, WorktreePage, WorktreeReceipt},
 };
 use serde_json::value::RawValue;
 use sqlx::{PgConnection, PgPool};
@@ -26,13 +27,18 @@ use crate::{
 const WORKTREES_LOCK: i32 = 0x4869_7657;
 const PAGE_BYTES: i64 = 4 * 1024 * 1024;
 
+/// The route has applied the vault's own limit.
+fn parse(json: &str) -> Result<ChangeSummary, Invalid> {
+    ChangeSummary::parse_within(json, limits::SEALED_SUMMARY_BYTES)
+}
+
 pub async fn replace(
     pool: &PgPool,
     writer: &Member,
     id: Uuid,
     json: &str,
 ) -> Result<WorktreeReceipt> {
-    let summary = ChangeSummary::parse(json).map_err(|invalid| Error::invalid(invalid.0))?;
+    let summary = parse(json).map_err(|invalid| Error::invalid(invalid.0))?;
     if id.is_nil() {
         return Err(Error::invalid("A worktree's id is a random UUID"));
     }
@@ -109,7 +115,7 @@ async fn lock(
             Code::Forbidden,
             "That worktree is another machine's; choose a new id",
         )),
-        stored => Ok(stored.and_then(|(_, json)| ChangeSummary::parse(&json).ok())),
+        stored => Ok(stored.and_then(|(_, json)| parse(&json).ok())),
     }
 }
 
@@ -149,8 +155,7 @@ pub async fn page(pool: &PgPool, vault: VaultId, after: i64) -> Result<WorktreeP
     Ok(page)
 }
 
-/// The files that are changed by anybody but this worker. A worktree with no worker counts as its
-/// machine's own.
+/// The files that are changed by anybody but this worker.
 pub async fn changed_by_others(
     pool: &PgPool,
     vault: VaultId,
@@ -162,17 +167,11 @@ pub async fn changed_by_others(
     );
     let mut changed = Vec::new();
     for (machine, json) in query.bind(vault).fetch_all(pool).await? {
-        let Ok(summary) = ChangeSummary::parse(&json) else {
-            continue;
-        };
-        let is_others = |file: &&FileChange| {
-            machine != worker.machine
-                || summary
-                    .worker_of(file)
-                    .is_some_and(|it| *it != worker.worker)
-        };
-        let files = summary.files.iter().filter(is_others);
-        changed.extend(files.map(|file| file.path.pattern()));
+        changed.extend(
+            parse(&json)
+                .iter()
+                .flat_map(|it| it.changed_by_others(&machine, worker)),
+        );
     }
     Ok(changed)
 }

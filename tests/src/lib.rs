@@ -3,7 +3,9 @@
 mod api;
 mod bus;
 mod clock;
+mod dishonest;
 mod disk;
+mod keys;
 mod mcp;
 mod postgres;
 mod process;
@@ -18,6 +20,7 @@ pub use self::{
     api::{Answer, Api, Machine},
     bus::{Agent, Bus},
     clock::WallClock,
+    dishonest::{DishonestRelay, Served},
     disk::SmallDisk,
     mcp::McpClient,
     postgres::{create_database, sql},

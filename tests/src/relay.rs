@@ -3,7 +3,7 @@
 use std::{
     path::{Path, PathBuf},
     process::Command,
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use nix::{
@@ -18,6 +18,7 @@ use crate::{Api, Daemon, Machine, Ran, Run, VAULT, binary, postgres, process::is
 #[derive(Default)]
 pub struct RelayBuilder {
     private: bool,
+    is_encrypted: bool,
     database: Option<String>,
     binary: Option<PathBuf>,
     arguments: Vec<String>,
@@ -28,6 +29,14 @@ impl RelayBuilder {
     pub fn private(self) -> Self {
         Self {
             private: true,
+            ..self
+        }
+    }
+
+    /// The first workstation encrypts [`VAULT`], and the others join with its recovery key.
+    pub fn encrypted(self, is_encrypted: bool) -> Self {
+        Self {
+            is_encrypted,
             ..self
         }
     }
@@ -57,13 +66,15 @@ impl RelayBuilder {
 
     pub fn start(self) -> Relay {
         let binary = self.binary.unwrap_or_else(|| binary("hive-relay"));
-        Relay::launch(
+        let mut relay = Relay::launch(
             binary,
             Arc::new(scratch()),
             self.database
                 .or_else(|| (!self.private).then(postgres::create_database)),
             self.arguments,
-        )
+        );
+        relay.recovery_key = self.is_encrypted.then(OnceLock::new);
+        relay
     }
 }
 
@@ -73,6 +84,8 @@ pub struct Relay {
     pub data_dir: PathBuf,
     /// The `hive-relay` that its commands and its next start run.
     pub binary: PathBuf,
+    /// `None` if [`VAULT`] is plain.
+    pub recovery_key: Option<OnceLock<String>>,
     /// `None` while it runs its own Postgres.
     external: Option<String>,
     arguments: Vec<String>,
@@ -117,6 +130,7 @@ impl Relay {
             process,
             data_dir,
             binary,
+            recovery_key: None,
             external,
             arguments,
             folder,

@@ -76,8 +76,20 @@ impl Workstation {
 
     /// For one that has been given another clock, disk or binary first.
     pub fn join(self, relay: &Relay, url: &str) -> Self {
-        self.hive(&["join", url, &relay.invite(VAULT, &[]), "--name", &self.name])
-            .ok();
+        let enrolment = [url, &relay.invite(VAULT, &[]), "--name", &self.name];
+        match relay.recovery_key.as_ref().map(|key| (key, key.get())) {
+            None => _ = self.hive(&[&["join"], &enrolment[..]].concat()).ok(),
+            Some((_, Some(key))) => {
+                _ = self
+                    .hive(&[&["vault", "recover"], &enrolment[..], &[key]].concat())
+                    .ok()
+            }
+            Some((key, None)) => {
+                let joined = self.json(&[&["join", "--encrypt"], &enrolment[..]].concat());
+                key.set(joined["recovery_key"].as_str().unwrap().into())
+                    .unwrap();
+            }
+        }
         self
     }
 

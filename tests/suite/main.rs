@@ -4,6 +4,7 @@ mod compat;
 mod connector;
 mod coordination;
 mod dashboard;
+mod encryption;
 mod faults;
 mod hosts;
 mod installing;

@@ -5,16 +5,27 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Context as _, Result};
 use clap::{Args, builder::FalseyValueParser};
 use hive_protocol::{
+    encryption::VaultKey,
     names::{MachineName, VaultName},
     terminal::pluralize,
     time::parse_duration,
 };
 use serde_json::json;
 
-use super::{connection, context::Context};
+use super::{
+    connection,
+    context::{Context, print},
+};
 use crate::{
-    enrol::{self, JoinOptions, link::LinkOptions},
-    home::config::{self, Config, Guard, Knowledge, Radar, Share},
+    enrol::{
+        self, JoinOptions, Joined,
+        keys::{self, Access},
+        link::LinkOptions,
+    },
+    home::{
+        config::{self, Config, Guard, Knowledge, Radar, Share},
+        vault_id::VaultId,
+    },
     leanctx::Adapter,
     platform::{checkout::Checkout, files::read_text},
     relay::{LONG_TIMEOUT, Remote, SHORT_TIMEOUT},
@@ -25,9 +36,19 @@ use crate::{
 #[derive(Args)]
 #[command(after_help = "Example:\n  hive join https://10.0.0.5:7878 hive_invite_... --name laptop")]
 pub struct Join {
+    #[command(flatten)]
+    enrolment: Enrolment,
+    /// Encrypt the vault, so that the relay can neither read nor forge its entries. Only its first
+    /// machine can
+    #[arg(long)]
+    encrypt: bool,
+}
+
+#[derive(Args)]
+pub struct Enrolment {
     /// The relay's address
     url: String,
-    /// The invite code, from `hive-relay invite`
+    /// The invite code, from `hive-relay invite` or, for an encrypted vault, `hive invite`
     code: String,
     /// This machine's name [default: its host name]
     #[arg(long, env = "HIVE_NAME")]
@@ -110,8 +131,22 @@ pub struct Unlink {
     path: Option<PathBuf>,
 }
 
-pub async fn join(context: &Context, options: Join) -> Result<()> {
-    let Join {
+pub async fn join(context: &Context, Join { enrolment, encrypt }: Join) -> Result<()> {
+    enrol_with(
+        context,
+        enrolment,
+        if encrypt {
+            Access::Encrypt
+        } else {
+            Access::Invite
+        },
+    )
+    .await
+}
+
+/// A key in the invite's code takes the place of `access`.
+pub async fn enrol_with(context: &Context, options: Enrolment, access: Access) -> Result<()> {
+    let Enrolment {
         url,
         code,
         name,
@@ -123,9 +158,11 @@ pub async fn join(context: &Context, options: Join) -> Result<()> {
     let ca_pem = ca_file
         .map(|file| read_text(&file)?.with_context(|| format!("{} does not exist", file.display())))
         .transpose()?;
+    let (code, key) = keys::parse_code(&code)?;
     let joining = JoinOptions {
         url,
-        code: code.parse()?,
+        code,
+        access: key.map_or(access, Access::Key),
         name,
         allow_http,
         ca_pem,
@@ -134,7 +171,16 @@ pub async fn join(context: &Context, options: Join) -> Result<()> {
         choice: context.choice.clone(),
         folder: context.folder(),
     };
-    let (workstation, vault) = enrol::join(&context.home, joining).await?;
+    let Joined {
+        workstation,
+        vault,
+        recovery_key,
+    } = enrol::join(&context.home, joining).await?;
+    // It is shown before anything else can fail.
+    if let Some(key) = recovery_key.as_ref().filter(|_| !context.json) {
+        print(&format!("{}\n", recovery_key_text(&vault, key)))?;
+    }
+    let is_encrypted = workstation.is_encrypted(&vault);
 
     let me = workstation.credentials(&vault)?;
     let folder = context.folder();
@@ -184,9 +230,26 @@ pub async fn join(context: &Context, options: Join) -> Result<()> {
     let joined = json!({
         "machine": me.name, "machine_id": me.machine_id, "vault": vault.name(),
         "vaults": me.vaults.keys().collect::<Vec<_>>(), "link": link,
+        "encrypted": is_encrypted, "recovery_key": recovery_key.map(|key| key.to_string()),
     });
-    context.show(&joined, format!("Joined {vault} as {}.\n{next}", me.name))?;
+    let encryption = if is_encrypted {
+        " The vault is encrypted."
+    } else {
+        ""
+    };
+    context.show(
+        &joined,
+        format!("Joined {vault} as {}.{encryption}\n{next}", me.name),
+    )?;
     connection::show_catch_up(context, &workstation, &vault).await
+}
+
+pub fn recovery_key_text(vault: &VaultId, key: &VaultKey) -> String {
+    format!(
+        "The recovery key of {vault} is shown only now. Keep it away from these machines, as in a \
+         password manager:\n\n    {key}\n\nIt brings the vault back if every machine is lost. Whoever \
+         has it and the relay's data can read the vault."
+    )
 }
 
 pub async fn link(

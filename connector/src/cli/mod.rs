@@ -21,6 +21,7 @@ mod setup;
 mod task;
 mod text;
 mod uninstall;
+mod vault;
 
 use std::process::ExitCode;
 
@@ -67,6 +68,11 @@ enum Command {
     Unlink(membership::Unlink),
     /// Flush, then retire this machine
     Leave(connection::Flush),
+    /// Add an encrypted vault's key to an invite, and print the line to join with
+    Invite(vault::Invite),
+    /// List or remove an encrypted vault's members, or recover it
+    #[command(subcommand)]
+    Vault(vault::Command),
     /// Send an entry. It is safe once this returns, even offline
     Send(entries::Send),
     /// Read a page of your unread entries
@@ -101,7 +107,7 @@ enum Command {
     Run(run::Options),
     /// Show where agents got in each other's way
     Friction(friction::Options),
-    /// Print a one-time link that signs you in to the dashboard
+    /// Print a link to the dashboard. For an encrypted vault, also serve it from here
     Dashboard,
     /// Have ntfy, Slack or another webhook told when something needs a person
     #[command(subcommand)]
@@ -198,6 +204,8 @@ fn dispatch(context: &Context, command: Command) -> Result<()> {
             Command::Link(options) => membership::link(context, options).await,
             Command::Unlink(options) => membership::unlink(context, options),
             Command::Leave(options) => membership::leave(context, options).await,
+            Command::Invite(options) => vault::invite(context, options).await,
+            Command::Vault(command) => vault::run(context, command).await,
             Command::Send(options) => entries::send(context, options).await,
             Command::Inbox(options) => entries::inbox(context, options).await,
             Command::Ask(options) => questions::ask(context, options).await,

@@ -17,13 +17,14 @@ use uuid::Uuid;
 
 use super::guard;
 use crate::{
+    encryption::Routes,
     home::vault_id::VaultId,
     outbound::screening,
     platform::{
         files,
         git::{self, Git},
     },
-    relay::{Failure, SHORT_TIMEOUT, VaultRoutes},
+    relay::{Failure, SHORT_TIMEOUT},
     store::lease_requests,
     worker::session::Session,
     workstation::Workstation,
@@ -235,7 +236,7 @@ async fn ask_once(
 }
 
 async fn call_relay(
-    routes: VaultRoutes<'_>,
+    routes: Routes<'_>,
     session: &Session,
     request: &Request,
     resources: &[Resource],

@@ -101,11 +101,14 @@ async fn fetch_entries(shared: &Shared, vault: &VaultId, live_epoch: &watch::Sen
     let mut retry = Retry::new(shared, FETCH, vault);
     let mut is_connected = false;
     let mut access_epoch = Uuid::nil();
+    let mut known_records = None;
     let mut version_checks = Every::new(VERSION_CHECK);
     loop {
         let step = async {
-            if !is_connected {
-                pull::retry_unreadable(workstation, vault)?;
+            let records = workstation.routes(vault)?.known_records();
+            if !is_connected || records != known_records {
+                pull::retry_unreadable(workstation, vault).await?;
+                known_records = records;
             }
             // The first request does not wait, so that the end of an outage shows at once.
             let wait_seconds = if is_connected {
@@ -150,7 +153,12 @@ async fn fetch_entries(shared: &Shared, vault: &VaultId, live_epoch: &watch::Sen
             .and_then(|error| error.downcast_ref::<Failure>());
         let membership = refusal
             .filter(|it| it.is_machine_refused())
-            .map_or(Ok(()), |refusal| Err(refusal.clone().into()));
+            .map_or(Ok(()), |refusal| {
+                Err(workstation
+                    .routes(vault)?
+                    .for_agents(refusal.clone())
+                    .into())
+            });
         shared.record(&problems::topic(MEMBERSHIP, vault), &membership);
         is_connected = retry.after(outcome).await.is_some();
     }

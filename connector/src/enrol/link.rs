@@ -7,7 +7,12 @@ use std::{
 
 use anyhow::{Context, Result};
 use chrono::{DateTime, TimeDelta, Utc};
-use hive_protocol::{admin::Vaults, log::ReadQuery, raw::RawPage, time::delta};
+use hive_protocol::{
+    admin::Vaults,
+    log::ReadQuery,
+    raw::{LogEntry, RawPage},
+    time::delta,
+};
 
 use crate::{
     home::{
@@ -234,8 +239,9 @@ pub async fn prepare_link(
         })
         .await;
     let past = |page: &RawPage| {
-        page.readable()
-            .next_back()
+        let mut newest_first = page.entries.iter().rev();
+        newest_first
+            .find_map(|json| LogEntry::parse(json.get()).ok())
             .map(|entry| entry.stored_at + TimeDelta::microseconds(1))
     };
     match (newest, since) {

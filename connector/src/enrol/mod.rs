@@ -1,14 +1,19 @@
 //! Joining a relay, and leaving it.
 
-use crate::{platform::machine, store::clock};
 mod identity_change;
+pub mod keys;
 pub mod link;
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use hive_protocol::{
-    enrolment::{EnrolRequest, Enrolment, InviteCode},
+    capability,
+    encryption::{
+        VaultKey,
+        api::{EnrolRequestDetail, EnrolmentDetail},
+    },
+    enrolment::{EnrolRequest, InviteCode},
     log::ReadQuery,
     names::MachineName,
     problem::Code,
@@ -17,19 +22,21 @@ use hive_protocol::{
 use url::Url;
 use uuid::Uuid;
 
+use self::keys::Access;
 use crate::{
     home::{
-        Home,
+        self, Home,
         config::Config,
         control,
         credentials::{self, Credentials, Endpoint},
         vault_id::{RelayNumber, VaultId},
     },
+    platform::machine,
     relay::{
         Failure, Remote, Transport,
         token::{self, Purpose},
     },
-    store::{Db, Store, outbox, vaults},
+    store::{Db, Store, clock, outbox, vaults},
     workstation::{VaultChoice, Workstation},
 };
 
@@ -40,6 +47,7 @@ const RESERVED_NUMBERS: &str = "reserved_relay_numbers";
 pub struct JoinOptions {
     pub url: String,
     pub code: InviteCode,
+    pub access: Access,
     pub name: Option<MachineName>,
     pub allow_http: bool,
     pub ca_pem: Option<String>,
@@ -50,7 +58,14 @@ pub struct JoinOptions {
     pub folder: PathBuf,
 }
 
-pub async fn join(home: &Home, joining: JoinOptions) -> Result<(Workstation, VaultId)> {
+pub struct Joined {
+    pub workstation: Workstation,
+    pub vault: VaultId,
+    /// The only copy, if the join has encrypted the vault.
+    pub recovery_key: Option<VaultKey>,
+}
+
+pub async fn join(home: &Home, joining: JoinOptions) -> Result<Joined> {
     let url = relay_url(&joining.url, joining.allow_http)?;
     // Opened first, so that state which cannot be used does not cost the invite.
     let workstation = Workstation::open_to_join(home, Purpose::Command)?;
@@ -69,6 +84,12 @@ pub async fn join(home: &Home, joining: JoinOptions) -> Result<(Workstation, Vau
     };
     let transport = Transport::new(&relay, None, workstation.config.poll())?;
     let relay_id = transport.health().await?.relay_id;
+    // An older relay would enrol the machine in a plain vault.
+    ensure!(
+        matches!(joining.access, Access::Invite)
+            || transport.capabilities().await?.has(capability::ENCRYPTION),
+        "the relay is too old for encrypted vaults; upgrade hive-relay"
+    );
     let number = relay_number(&workstation, &joining, &relay.url, relay_id)?;
     let existing = workstation
         .remote(number)
@@ -90,25 +111,39 @@ pub async fn join(home: &Home, joining: JoinOptions) -> Result<(Workstation, Vau
             )
         })
         .unwrap_or_else(host_name);
-    let enrol = async |secret: String| -> Result<(Enrolment, String), Failure> {
-        let request = EnrolRequest {
-            invite: joining.code.to_string(),
-            name: Some(name.clone()),
-            secret: Some(secret.clone()),
+    let enrol = async |secret: String| -> Result<(EnrolmentDetail, String), Failure> {
+        let same = kept.filter(|kept| kept.secret == secret);
+        let request = EnrolRequestDetail {
+            request: EnrolRequest {
+                invite: joining.code.to_string(),
+                name: Some(name.clone()),
+                secret: Some(secret.clone()),
+            },
+            encrypt: matches!(joining.access, Access::Encrypt),
+            has_key: matches!(joining.access, Access::Key(_)),
+            encrypted_vaults: same
+                .iter()
+                .flat_map(|it| it.encrypted_vaults.clone())
+                .collect(),
         };
         Ok((transport.enrol(&request).await?, secret))
     };
     // The same secret adds a vault, and also wins the same identity back from a restored relay.
-    let (enrolment, secret) =
-        match enrol(kept.map_or_else(|| new_secret(&relay_home), |kept| Ok(kept.secret.clone()))?)
-            .await
-        {
-            Err(failure) if failure.code() == Some(Code::MachineRevoked) => {
-                std::fs::remove_file(relay_home.path(UNCONFIRMED_SECRET)).ok();
-                enrol(new_secret(&relay_home)?).await?
-            }
-            outcome => outcome?,
-        };
+    let (
+        EnrolmentDetail {
+            enrolment,
+            encrypted_vaults,
+        },
+        secret,
+    ) = match enrol(kept.map_or_else(|| new_secret(&relay_home), |kept| Ok(kept.secret.clone()))?)
+        .await
+    {
+        Err(failure) if failure.code() == Some(Code::MachineRevoked) => {
+            std::fs::remove_file(relay_home.path(UNCONFIRMED_SECRET)).ok();
+            enrol(new_secret(&relay_home)?).await?
+        }
+        outcome => outcome?,
+    };
 
     let same_machine = existing
         .as_ref()
@@ -119,7 +154,12 @@ pub async fn join(home: &Home, joining: JoinOptions) -> Result<(Workstation, Vau
             .map(|old| old.vaults.clone())
             .unwrap_or_default(),
     );
+    let vault = VaultId::new(enrolment.vault.clone(), number);
+    // The relay's word can add to these, but never take one away.
+    let known = existing.iter().flat_map(|old| old.encrypted_vaults.clone());
+    let chosen = (!matches!(joining.access, Access::Invite)).then(|| vault.name().clone());
     let credentials = Credentials {
+        encrypted_vaults: known.chain(encrypted_vaults).chain(chosen).collect(),
         format: credentials::FORMAT,
         relay,
         relay_id,
@@ -140,6 +180,26 @@ pub async fn join(home: &Home, joining: JoinOptions) -> Result<(Workstation, Vau
     {
         token::forget(&relay_home);
     }
+    let mut recovery_key = None;
+    if credentials.encrypted_vaults.contains(vault.name()) {
+        let remote = Remote::new(
+            home,
+            number,
+            credentials.clone(),
+            Purpose::Command,
+            workstation.config.poll(),
+        );
+        let is_name_chosen =
+            credentials.name == name || kept.is_some_and(|it| it.name == credentials.name);
+        recovery_key = keys::sign_in(
+            &workstation,
+            &remote,
+            &vault,
+            &joining.access,
+            is_name_chosen,
+        )
+        .await?;
+    }
     match same_machine {
         Some(_) => credentials.save(home, number)?,
         None => {
@@ -155,14 +215,17 @@ pub async fn join(home: &Home, joining: JoinOptions) -> Result<(Workstation, Vau
     }
     std::fs::remove_file(relay_home.path(UNCONFIRMED_SECRET)).ok();
     let mut workstation = Workstation::open(home, Purpose::Command)?;
-    let vault = VaultId::new(enrolment.vault, number);
     match joining.since.zip(enrolment.starts_at.get(vault.name())) {
         Some((since, start)) => {
             link::deliver_from(&mut workstation, &vault, *start - delta(since))?
         }
         None => take_first_cursor(&workstation, &vault).await?,
     }
-    Ok((workstation, vault))
+    Ok(Joined {
+        workstation,
+        vault,
+        recovery_key,
+    })
 }
 
 /// Which of this machine's relays the join is for: one that it has, one that it moves from, or a
@@ -298,5 +361,6 @@ pub async fn leave(home: &Home, store: &Store, remote: &Remote) -> Result<u64> {
         Ok(())
     })?;
     std::fs::remove_file(Credentials::path(home, remote.number))?;
+    std::fs::remove_dir_all(home.of_relay(remote.number).path(home::keys::FOLDER)).ok();
     Ok(unsent)
 }

@@ -64,6 +64,7 @@ pub struct Connector {
 pub struct Vault {
     pub name: VaultName,
     pub relay_number: RelayNumber,
+    pub encrypted: bool,
     pub links: Vec<Link>,
     pub queued: u64,
     pub fetched_seq: u64,
@@ -94,6 +95,7 @@ impl Status {
                 vaults.push(Vault {
                     name: name.name().clone(),
                     relay_number: name.relay(),
+                    encrypted: workstation.is_encrypted(name),
                     links: workstation
                         .config
                         .links
@@ -195,8 +197,13 @@ impl Status {
             });
             writeln!(
                 text,
-                "\n{}: {} to send, {} unread, fetched {} of {}, {contact}",
-                vault.name, vault.queued, vault.unread, vault.fetched_seq, vault.head
+                "\n{}{}: {} to send, {} unread, fetched {} of {}, {contact}",
+                vault.name,
+                if vault.encrypted { " (encrypted)" } else { "" },
+                vault.queued,
+                vault.unread,
+                vault.fetched_seq,
+                vault.head
             )?;
             for link in &vault.links {
                 let guard = link.guard.unwrap_or_default();

@@ -19,6 +19,7 @@ pub use self::{
     tracking::{resolve_id, track},
 };
 use crate::{
+    encryption::Fetched,
     home::vault_id::VaultId,
     relay::{Failure, SHORT_TIMEOUT},
     store::{journal, vaults},
@@ -135,6 +136,11 @@ pub async fn list(
             break;
         }
     }
+    // A relay can serve a signed entry twice.
+    let mut sendings = HashSet::new();
+    listing
+        .entries
+        .retain(|it| sendings.insert((it.id, it.sent.sent_at)));
     // The relay's times follow its order, and place the unnumbered entries among the rest.
     listing
         .entries
@@ -190,7 +196,12 @@ async fn from_relay(
             };
             let page = routes.read(&query).await?;
             after = page.next.max(after + 1);
-            slice.extend(page.readable().filter(|entry| entry.seq <= Some(upper)));
+            let entries = routes
+                .open(page.entries)
+                .await?
+                .into_iter()
+                .filter_map(Fetched::entry);
+            slice.extend(entries.filter(|entry| entry.seq <= Some(upper)));
         }
         for entry in slice.into_iter().rev() {
             let is_ancestor = thread_root == Some(entry.id);

@@ -31,6 +31,9 @@ pub struct Credentials {
     pub secret: String,
     /// For each vault, the relay's time from which its entries are delivered here.
     pub vaults: BTreeMap<VaultName, DateTime<Utc>>,
+    /// It is kept apart from their keys, so that losing those cannot make a vault a plain one.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub encrypted_vaults: BTreeSet<VaultName>,
 }
 
 /// A relay's address, and what to trust there.

@@ -9,6 +9,7 @@ pub mod config;
 pub mod control;
 pub mod credentials;
 pub mod earlier_posts;
+pub mod keys;
 pub mod next_identity;
 pub mod pidfile;
 pub mod vault_id;

@@ -10,7 +10,9 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use hive_protocol::{
     blob::{Attachment, Blob, BlobHash, Files},
-    capability, limits,
+    capability,
+    encryption::files::{decrypt, sealed_size},
+    limits,
     problem::Code,
 };
 use uuid::Uuid;
@@ -80,6 +82,11 @@ pub async fn download(
     }
     let routes = workstation.routes(vault)?;
     let can_resume = routes.has(capability::BLOBS).await?;
+    let sealed = match routes.encrypted() {
+        Some(vault) => Some(vault.sealed_file(owner, hash).await?),
+        None => None,
+    };
+    let served_hash = sealed.as_ref().map_or(hash, |it| &it.sealed.sha256);
     let partial = whole.with_extension("partial");
     let mut file = files::private()
         .write(true)
@@ -90,7 +97,7 @@ pub async fn download(
         let offset = length;
         let keep = |piece: &[u8]| {
             length += piece.len() as u64;
-            if length > limits::BLOB_BYTES {
+            if length > sealed_size(limits::BLOB_BYTES) {
                 return Err(Failure::Local(
                     "The relay sent more than a file may hold.".into(),
                 ));
@@ -99,19 +106,30 @@ pub async fn download(
                 Failure::Local(format!("Cannot write {}: {error}.", partial.display()))
             })
         };
-        match routes.download_blob(owner, hash, offset, keep).await {
+        match routes.download_blob(owner, served_hash, offset, keep).await {
             Err(failure) if failure.is_outage() && can_resume && length > offset => {}
             outcome => break outcome?,
         }
     }
     drop(file);
-    if blobs::measure(&partial)?.sha256 != *hash {
+    if blobs::measure(&partial)?.sha256 != *served_hash {
         fs::remove_file(partial)?;
         bail!(
             "what came from the relay is not what was sent; try again, and then tell its operator"
         );
     }
-    files::rename_over(&partial, &whole)?;
+    let Some(sealed) = sealed else {
+        files::rename_over(&partial, &whole)?;
+        return Ok(whole);
+    };
+    let mut draft = blobs::draft(home)?;
+    let decrypted = decrypt(&sealed.key, File::open(&partial)?, &mut draft);
+    fs::remove_file(partial)?;
+    decrypted?;
+    ensure!(
+        blobs::keep(home, draft)?.sha256 == *hash,
+        "the file is not the one that its entry names; ask its sender"
+    );
     Ok(whole)
 }
 

@@ -6,22 +6,27 @@ use anyhow::Result;
 use chrono::{DateTime, TimeDelta, Utc};
 use hive_protocol::{
     access::EpochQuery,
+    encryption::Flaw,
     limits,
     log::ReadQuery,
     names::Kind,
     problem::{Code, Problem},
-    raw::{LogEntry, RawPage},
+    raw::{LogEntry, RawPage, splittable},
     redaction::{Redacted, Redactions},
     terminal::pluralize,
 };
+use serde_json::value::RawValue;
 
 use crate::{
+    encryption::{Fetched, Routes, report_entry},
     home::{credentials::Credentials, vault_id::VaultId},
     outbound::{heal_after_restore, notice},
     platform::clock::Millis,
     relay::Failure,
     store::{
-        Db, clock, inbox, journal, notes, outbox, problems, recovery, redactions,
+        self, Db, clock,
+        encryption::{CaughtUp, set_caught_up},
+        inbox, journal, notes, outbox, problems, recovery, redactions,
         retention::RETENTION,
         routing::{Envelope, Reader, Target},
         unreadable,
@@ -37,7 +42,29 @@ const PAGES_PER_PULL: usize = 10;
 /// A longer page is stored on another thread, so that sending goes on meanwhile.
 const STORED_IN_PASSING: usize = 8;
 
-type PageResult = Result<RawPage, Failure>;
+struct Page {
+    /// Its entries have been taken out.
+    raw: RawPage,
+    entries: Vec<Fetched>,
+    /// How long an encrypted vault's key log was before the page was asked for.
+    known_records: Option<usize>,
+}
+
+type PageResult = Result<Page, Failure>;
+
+async fn fetch_page(
+    routes: Routes<'_>,
+    request: impl Future<Output = Result<RawPage, Failure>>,
+) -> PageResult {
+    let known_records = routes.known_records();
+    let mut raw = request.await?;
+    let entries = routes.open(std::mem::take(&mut raw.entries)).await?;
+    Ok(Page {
+        raw,
+        entries,
+        known_records,
+    })
+}
 
 /// Fetches what is new, waiting up to `wait_seconds` for it or for a change of the vault's
 /// epochs. Returns those that the relay has said.
@@ -64,10 +91,10 @@ pub async fn pull(
         ack: Some(true),
         ..following(progress.cursor.clone())
     };
-    let mut answer: PageResult = routes.read_in_epochs(&first, epochs).await;
+    let mut answer = fetch_page(routes, routes.read_in_epochs(&first, epochs)).await;
     let epochs = answer.as_ref().ok().map(|page| EpochQuery {
-        access_epoch: page.access_epoch,
-        live_epoch: page.live_epoch,
+        access_epoch: page.raw.access_epoch,
+        live_epoch: page.raw.live_epoch,
     });
     let store_apart = |answer| {
         let workstation = workstation.clone();
@@ -76,12 +103,17 @@ pub async fn pull(
         tokio::task::spawn_blocking(move || store_answer(&workstation, &vault, answer, &progress))
     };
     for _ in 1..PAGES_PER_PULL {
-        let Some(page) = answer.as_ref().ok().filter(|page| page.next < page.head) else {
+        let Some(page) = answer
+            .as_ref()
+            .ok()
+            .map(|page| &page.raw)
+            .filter(|page| page.next < page.head)
+        else {
             break;
         };
         let query = following(Some(page.cursor.clone()));
         let storing = store_apart(answer);
-        answer = routes.read(&query).await;
+        answer = fetch_page(routes, routes.read(&query)).await;
         storing.await??;
     }
     if answer
@@ -125,16 +157,15 @@ fn store_answer(
 fn store_page(
     workstation: &Workstation,
     vault: &VaultId,
-    page: &RawPage,
+    Page {
+        raw: page,
+        entries,
+        known_records,
+    }: &Page,
     asked: &Progress,
 ) -> Result<()> {
     let store = &workstation.store;
     let router = store.read(|db| PageRouter::new(workstation, db, vault, page.now))?;
-    let entries: Vec<_> = page
-        .entries
-        .iter()
-        .map(|json| LogEntry::parse(json.get()).map_err(|_| json.get()))
-        .collect();
     let mut groups = entries.chunks(STORED_IN_PASSING);
     store.write_in_turns(|db| {
         if vaults::progress(db, vault)?.epoch != asked.epoch {
@@ -145,13 +176,24 @@ fn store_page(
         }
         for entry in groups.next().unwrap_or_default() {
             match entry {
-                Ok(entry) => router.route(db, entry)?,
-                Err(json) => keep_unreadable(db, vault, json)?,
+                Fetched::Entry { entry, removed_in } => router.route(db, entry, *removed_in)?,
+                Fetched::Unreadable(json) => keep_unreadable(db, vault, json)?,
+                Fetched::Locked(json) => _ = unreadable::add(db, vault, json)?,
             }
         }
         if groups.len() == 0 {
             outbox::lapse_before(db, vault, page.oldest)?;
             vaults::advance(db, vault, page, asked.witness.as_deref())?;
+            if let Some(records) = known_records.filter(|_| page.next >= page.head) {
+                set_caught_up(
+                    db,
+                    vault,
+                    CaughtUp {
+                        records,
+                        relay_time: page.now,
+                    },
+                )?;
+            }
         }
         Ok(groups.len() > 0)
     })
@@ -185,6 +227,8 @@ struct PageRouter<'a> {
     relay_now: DateTime<Utc>,
     heard_at: Millis,
     readers: Vec<Reader>,
+    is_encrypted: bool,
+    caught_up: Option<CaughtUp>,
 }
 
 impl<'a> PageRouter<'a> {
@@ -202,11 +246,17 @@ impl<'a> PageRouter<'a> {
             start: delivery_start(workstation, db, vault)?,
             relay_now,
             readers,
+            is_encrypted: workstation.is_encrypted(vault),
+            caught_up: store::encryption::caught_up(db, vault)?,
         })
     }
 
-    fn route(&self, db: &Db, entry: &LogEntry) -> Result<()> {
+    /// `removed_in` is the record of the key log that has removed its sender.
+    fn route(&self, db: &Db, entry: &LogEntry, removed_in: Option<usize>) -> Result<()> {
         let Self { vault, me, .. } = *self;
+        if self.is_encrypted && store::encryption::is_replay(db, vault, entry)? {
+            return report_entry(db, vault, entry.id, Flaw::Replayed);
+        }
         if let Some(seq) = entry.seq.filter(|_| entry.sent.kind.as_str() == Kind::NOTE) {
             notes::mark_wanted(db, vault, seq)?;
         }
@@ -215,6 +265,15 @@ impl<'a> PageRouter<'a> {
         }
         if journal::recognise(db, vault, entry, entry.machine_id == me.machine_id)? {
             return inbox::report_reads_again(db, entry.id);
+        }
+        // A removed machine still has its old keys, and the relay could pass on what it signs.
+        if let Some((removed_in, caught_up)) = removed_in.zip(self.caught_up)
+            && removed_in < caught_up.records
+        {
+            return match entry.stored_at < caught_up.relay_time {
+                true => Ok(()),
+                false => report_entry(db, vault, entry.id, Flaw::SenderRemoved),
+            };
         }
         if entry.stored_at < self.start && !entry.sent.is_directed() {
             return Ok(());
@@ -251,17 +310,19 @@ fn keep_unreadable(db: &Db, vault: &VaultId, json: &str) -> Result<()> {
     problems::event(db, &format!("unreadable:{}", vault.as_str()), &message)
 }
 
-/// Delivers the entries that an earlier version could not read.
-pub fn retry_unreadable(workstation: &Workstation, vault: &VaultId) -> Result<()> {
+/// Delivers the entries that an earlier version could not read, or whose keys had not come.
+pub async fn retry_unreadable(workstation: &Workstation, vault: &VaultId) -> Result<()> {
+    let routes = workstation.routes(vault)?;
     let mut previous = None;
     while let Some(kept) = workstation
         .store
         .read(|db| unreadable::next(db, vault, previous.as_ref()))?
     {
-        if let Ok(entry) = LogEntry::parse(&kept.json) {
+        let json = Vec::from_iter(RawValue::from_string(splittable(&kept.json).into()));
+        if let Some(Fetched::Entry { entry, removed_in }) = routes.open(json).await?.pop() {
             workstation.store.write_lazily(|db| {
                 PageRouter::new(workstation, db, vault, clock::relay_now(db, vault.relay())?)?
-                    .route(db, &entry)?;
+                    .route(db, &entry, removed_in)?;
                 unreadable::remove(db, &kept)
             })?;
         }

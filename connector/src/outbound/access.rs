@@ -5,6 +5,7 @@ use hive_protocol::{access::KnownRevocations, address::Address, problem::Code};
 
 use crate::{
     home::vault_id::VaultId,
+    relay::Failure,
     store::{
         access,
         outbox::{self, OutboxRow},
@@ -19,6 +20,13 @@ pub async fn exchange(workstation: &Workstation, vault: &VaultId) -> Result<bool
         .store
         .read(|db| access::revocations(db, vault))?;
     let routes = workstation.routes(vault)?.without_timeout();
+    // First, so that no member answers a revocation from a key log that a restore has set back.
+    if let Some(encrypted) = routes.encrypted()
+        && let Err(failure) = encrypted.current().await
+        && !matches!(failure, Failure::Local(_))
+    {
+        return Err(failure.into());
+    }
     let current = match routes
         .exchange_access(&KnownRevocations { revocations })
         .await

@@ -24,7 +24,11 @@ use hive_protocol::terminal::pluralize;
 
 use crate::{
     home::{pidfile, vault_id::VaultId, wakeup::Wakeup},
-    store::{self, Db, friction, outbox, problems, vaults},
+    store::{
+        self, Db, friction, outbox,
+        outbox::{OutboxRow, State},
+        problems, vaults,
+    },
     workstation::Workstation,
 };
 
@@ -92,4 +96,37 @@ pub async fn push_until(
     tokio::time::timeout(timeout, pushing)
         .await
         .unwrap_or_else(|_| workstation.store.read(&is_done))
+}
+
+/// For an entry that was posted as awaited for `timeout`. It is still queued if no answer came, and
+/// gone from the outbox if it was refused.
+pub async fn await_ruling(
+    workstation: &Workstation,
+    row: OutboxRow,
+    timeout: Duration,
+) -> Result<OutboxRow> {
+    let current = |db: &Db| {
+        Ok(outbox::find(db, row.id)?.unwrap_or_else(|| OutboxRow {
+            state: State::Stored,
+            ..row.clone()
+        }))
+    };
+    let is_ruled = |db: &Db| Ok(current(db)?.state != State::Queued);
+    // It outwaits `awaited_until`, so that a refusal is never left without either an answer or a
+    // notice.
+    let timeout = timeout + Duration::from_millis(50);
+    push_until(
+        workstation,
+        std::slice::from_ref(&row.vault),
+        timeout,
+        is_ruled,
+    )
+    .await?;
+    let ruled = workstation.store.read(current)?;
+    if ruled.state == State::Refused {
+        workstation
+            .store
+            .write_lazily(|db| outbox::remove(db, ruled.id))?;
+    }
+    Ok(ruled)
 }

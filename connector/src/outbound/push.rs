@@ -3,12 +3,20 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use hive_protocol::{capability, limits, log::AppendResult, names::Kind, problem::Code};
+use hive_protocol::{
+    capability, limits,
+    log::{AppendResult, AppendStatus},
+    names::Kind,
+    problem::{Code, Problem, Rejection},
+    raw::RawEntry,
+};
 
 use super::{absence, access, heal_after_restore, settlement};
 use crate::{
+    encryption::{EncryptedVault, Routes},
     home::vault_id::VaultId,
     outbound::notice,
+    platform::clock::Millis,
     relay::Failure,
     store,
     store::{
@@ -93,13 +101,29 @@ impl Pusher {
         {
             routes.require(&capability::for_kind(kind)).await?;
         }
-        let entries: Vec<_> = batch.iter().map(|row| &row.entry).collect();
-        let response = match routes
+        let sealed = match routes.encrypted() {
+            Some(vault) => Some(seal(workstation, vault, &mut batch, batch_bytes).await),
+            None => None,
+        };
+        let sealed = match sealed.transpose() {
+            Err(error) if error.is::<Failure>() => {
+                let failure = routes.for_agents(error.downcast()?);
+                return self.handle_failure(workstation, batch, progress.epoch, failure);
+            }
+            sealed => sealed?,
+        };
+        let entries: Vec<_> = match &sealed {
+            Some(sealed) if sealed.is_empty() => return Ok(Pushed::Some),
+            Some(sealed) => sealed.iter().collect(),
+            None => batch.iter().map(|row| &row.entry).collect(),
+        };
+        let mut response = match routes
             .append(&entries, progress.newest_cursor().as_deref())
             .await
         {
             Ok(response) => response,
             Err(failure) => {
+                let failure = routes.for_agents(failure);
                 return self.handle_failure(workstation, batch, progress.epoch, failure);
             }
         };
@@ -109,6 +133,11 @@ impl Pusher {
             response.results.len(),
             batch.len()
         );
+        if sealed.is_some() {
+            for (row, result) in batch.iter().zip(&mut response.results) {
+                reconsider(routes, row, result, workstation.store.clock.now()).await?;
+            }
+        }
         self.is_in_step = true;
         self.max_bytes = BATCH_BYTES.min(self.max_bytes + self.max_bytes / 2 + 1);
         let pushed = workstation.store.write_lazily(|db| {
@@ -165,6 +194,62 @@ impl Pusher {
         }
         Ok(Pushed::Some)
     }
+}
+
+/// Leaves in the batch the entries that are returned: those that can be sealed, as far as they fit.
+async fn seal(
+    workstation: &Workstation,
+    vault: EncryptedVault<'_>,
+    batch: &mut Vec<OutboxRow>,
+    max_bytes: usize,
+) -> Result<Vec<RawEntry>> {
+    let outcomes = vault.seal_batch(&workstation.home, batch).await?;
+    let mut sealed = Vec::new();
+    let mut bytes = 0;
+    for (row, outcome) in std::mem::take(batch).into_iter().zip(outcomes) {
+        match outcome {
+            Ok(entry) => {
+                bytes += entry.json().len();
+                if bytes > max_bytes && !sealed.is_empty() {
+                    break;
+                }
+                sealed.push(entry);
+                batch.push(row);
+            }
+            Err(fault) => workstation.store.write(|db| {
+                if outbox::state_of(db, row.id)? == Some(row.state) {
+                    save(db, &settlement::refused(row, fault.0, db.now()))?;
+                }
+                Ok(())
+            })?,
+        }
+    }
+    Ok(sealed)
+}
+
+/// For the relay's answer to a sealed entry.
+async fn reconsider(
+    routes: Routes<'_>,
+    row: &OutboxRow,
+    result: &mut AppendResult,
+    now: Millis,
+) -> Result<()> {
+    // It cannot tell that two sealings have one content.
+    if result.status == AppendStatus::Conflict {
+        match routes.entry(row.id).await {
+            Ok(stored) if stored.sent.has_content_of(&row.entry) => {
+                (result.status, result.seq, result.error) =
+                    (AppendStatus::Duplicate, stored.seq, None);
+            }
+            Err(failure) if failure.is_outage() => return Err(failure.into()),
+            _ => {}
+        }
+    }
+    // Its words are not signed, and would reach an agent as a notice.
+    if let Some(error) = result.error.as_mut().filter(|_| !row.is_awaited(now)) {
+        *error = Rejection::new(error.code, Problem::from(error.code).detail);
+    }
+    Ok(())
 }
 
 fn record_result(db: &Db, row: OutboxRow, result: AppendResult) -> Result<State> {

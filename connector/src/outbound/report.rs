@@ -117,7 +117,7 @@ pub async fn presence(
     let receipt: PresenceReceipt = workstation
         .routes(vault)?
         .without_timeout()
-        .report_presence(&report)
+        .report_presence(report)
         .await?;
     if receipt.renewed.is_empty() {
         return Ok(());

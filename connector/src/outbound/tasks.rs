@@ -7,11 +7,10 @@ use anyhow::Result;
 use hive_protocol::{
     address::Author,
     capability,
-    entry::NewEntry,
     log::ReadQuery,
     names::{Key, Kind},
     problem::Code,
-    task::{HealingReport, Task, TaskQuery, TaskState, TaskStep},
+    task::{HealingReport, Task, TaskQuery, TaskState},
 };
 
 use super::{
@@ -47,8 +46,8 @@ pub async fn reclaim_from(
         worker: Some(author),
         ..TaskQuery::default()
     };
-    let held = routes.tasks(&query).await?;
-    let mut may_come_back = held.total > held.tasks.len() as u64;
+    let (held, served) = routes.tasks(&query).await?;
+    let mut may_come_back = held.total > served as u64;
     for task in held.tasks {
         match (task.state, task.handed_off_in) {
             (TaskState::Taken, _) => reclaim(workstation, worker, &task)?,
@@ -61,14 +60,9 @@ pub async fn reclaim_from(
 
 fn reclaim(workstation: &Workstation, worker: &Worker, task: &Task) -> Result<()> {
     let key = Key::nearest(&format!("ended:{}:{}", task.id, task.attempt));
-    let entry = NewEntry {
-        kind: Kind::known(Kind::TASK),
-        data: Some(serde_json::to_value(TaskStep::Reclaim(
-            task.current_attempt(),
-        ))?),
-        reply_to: Some(task.id),
-        ..NewEntry::message(key, worker.id.clone(), "Reclaimed: its worker has ended.")
-    };
+    let entry = task
+        .current_attempt()
+        .reclaiming(key, worker.id.clone(), "its worker has ended");
     workstation.store.write(|db| {
         if workers::by_number(db, worker.number)?.is_none_or(|now| now.finished) {
             post::post(workstation, db, &worker.vault, entry, Origin::default())?;

@@ -77,7 +77,7 @@ pub async fn send(
             {
                 max_length = length / 2;
             }
-            Err(failure) => return Err(failure.into()),
+            Err(failure) => return Err(routes.for_agents(failure).into()),
         }
         length = routes
             .bytes_at_a_time()
@@ -94,7 +94,16 @@ pub async fn send_due(workstation: &Workstation, vault: &VaultId) -> Result<Push
         let owner = upload
             .run
             .map_or(BlobOwner::Entry(upload.entry), BlobOwner::Run);
-        let Err(error) = send(workstation, vault, owner, &upload.hash).await else {
+        let hash = match &upload.sealed_hash {
+            Some(sealed) => sealed,
+            // A step that was rescued from a damaged state has to be sealed again first.
+            None if workstation.is_encrypted(vault) => {
+                pushed = Pushed::Deferred;
+                continue;
+            }
+            None => &upload.hash,
+        };
+        let Err(error) = send(workstation, vault, owner, hash).await else {
             store.write_lazily(|db| uploads::record_sent(db, &upload))?;
             pushed = Pushed::Some;
             continue;

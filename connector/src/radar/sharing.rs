@@ -12,8 +12,9 @@ use uuid::Uuid;
 
 use super::watched::{is_recent, own_rows};
 use crate::{
+    encryption::Routes,
     home::vault_id::VaultId,
-    relay::{SHORT_TIMEOUT, VaultRoutes},
+    relay::SHORT_TIMEOUT,
     store::{Db, shared_worktrees, worktrees},
     workstation::Workstation,
 };
@@ -36,11 +37,7 @@ async fn take_turn(workstation: &Workstation, vault: &VaultId) -> Result<File> {
 }
 
 /// Brings this machine's copy of the vault's summaries up to date.
-pub async fn fetch(
-    workstation: &Workstation,
-    vault: &VaultId,
-    routes: VaultRoutes<'_>,
-) -> Result<()> {
+pub async fn fetch(workstation: &Workstation, vault: &VaultId, routes: Routes<'_>) -> Result<()> {
     let _turn = take_turn(workstation, vault).await?;
     let store = &workstation.store;
     let mut after = store
@@ -107,11 +104,7 @@ fn updates(workstation: &Workstation, db: &Db, vault: &VaultId) -> Result<Vec<Up
     Ok(removals.chain(updates).collect())
 }
 
-pub async fn publish(
-    workstation: &Workstation,
-    vault: &VaultId,
-    routes: VaultRoutes<'_>,
-) -> Result<()> {
+pub async fn publish(workstation: &Workstation, vault: &VaultId, routes: Routes<'_>) -> Result<()> {
     let _turn = take_turn(workstation, vault).await?;
     let store = &workstation.store;
     for Update {

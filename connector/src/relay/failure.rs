@@ -56,6 +56,20 @@ impl Failure {
         )
     }
 
+    /// With the catalogue's words in place of the relay's.
+    pub fn in_own_words(self) -> Self {
+        match self {
+            Self::Refused {
+                problem,
+                retry_after,
+            } => Self::Refused {
+                problem: Box::new(problem.code.into()),
+                retry_after,
+            },
+            other => other,
+        }
+    }
+
     /// Whether the relay gave no answer, as opposed to refusing.
     pub fn is_outage(&self) -> bool {
         match self {

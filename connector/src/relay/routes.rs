@@ -7,6 +7,11 @@ use hive_protocol::{
     admin::{SignInLink, Vaults},
     blob::{BlobHash, DownloadQuery, UploadProgress, UploadQuery},
     capability,
+    encryption::{
+        api::{InviteQuery, KeyLogPage, KeyLogQuery, NewRecords},
+        key_log::{InviteTerms, Record},
+    },
+    enrolment::InviteCode,
     friction::{Format, FrictionAccepted, FrictionQuery, FrictionReport, FrictionTable},
     handoff::{HandoffDetail, HandoffDetails},
     insight::{Insight, Score},
@@ -157,11 +162,38 @@ impl VaultRoutes<'_> {
         self.send(Method::POST, "access", known).await
     }
 
+    pub async fn key_log(self, query: &KeyLogQuery) -> Result<KeyLogPage> {
+        self.send(Method::POST, "key-log/query", query).await
+    }
+
+    pub async fn append_key_log(self, records: &[Record]) -> Result<()> {
+        let new = NewRecords {
+            records: records.into(),
+        };
+        self.send(Method::POST, "key-log", &new).await
+    }
+
+    pub async fn invite_terms(self, code: &InviteCode) -> Result<InviteTerms> {
+        let query = InviteQuery {
+            invite: code.to_string(),
+        };
+        self.send(Method::POST, "invites/query", &query).await
+    }
+
     pub async fn entry(self, id: Uuid) -> Result<LogEntry> {
         let json: Box<RawValue> = self.get(&format!("entries/{id}"), &()).await?;
         LogEntry::parse(json.get()).map_err(|_| {
             Failure::Local("This version cannot read that entry; upgrade hive.".into())
         })
+    }
+
+    /// The entries that wait for this machine's people.
+    pub async fn questions(self) -> Result<Vec<Box<RawValue>>> {
+        #[derive(serde::Deserialize)]
+        struct Waiting {
+            entries: Vec<Box<RawValue>>,
+        }
+        Ok(self.get::<Waiting>("questions", &()).await?.entries)
     }
 
     pub async fn receipts(self, id: Uuid) -> Result<Receipts> {

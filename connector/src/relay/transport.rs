@@ -7,9 +7,8 @@ use std::{
 
 use hive_protocol::{
     capability::Capabilities,
-    enrolment::{
-        EnrolRequest, Enrolment, Health, RELAY_ID_HEADER, Token, TokenRequest, is_loopback,
-    },
+    encryption::api::{EnrolRequestDetail, EnrolmentDetail},
+    enrolment::{Health, RELAY_ID_HEADER, Token, TokenRequest, is_loopback},
     limits,
     problem::{Code, Problem},
     raw,
@@ -88,7 +87,7 @@ impl Transport {
             .await
     }
 
-    pub async fn enrol(&self, request: &EnrolRequest) -> Result<Enrolment, Failure> {
+    pub async fn enrol(&self, request: &EnrolRequestDetail) -> Result<EnrolmentDetail, Failure> {
         self.json(
             self.send(self.request(Method::POST, "v1/machines").json(request))
                 .await?,

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::Removal;
 use crate::{
-    home::{Home, RELAYS_FOLDER, WORKTREES_FOLDER, blobs},
+    home::{Home, RELAYS_FOLDER, WORKTREES_FOLDER, blobs, keys},
     inbound::files::RECEIVED_FOLDER,
     platform::{files, git::Git, program},
     setup::record,
@@ -18,9 +18,10 @@ use crate::{
 
 /// `HIVE_HOME` may name a folder that holds other things too, so only these are removed. Those by
 /// which a home is known are last, so that a purge that fails can be run again.
-const OWN_FILES: [&str; 24] = [
+const OWN_FILES: [&str; 25] = [
     blobs::EARLIER_FOLDER,
     blobs::FOLDER,
+    keys::FOLDER,
     RECEIVED_FOLDER,
     WORKTREES_FOLDER,
     "bells",

@@ -1,10 +1,11 @@
 //! Moves bundles to and from the relay, by way of this machine's blobs.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use hive_protocol::run::BundleHash;
 use uuid::Uuid;
 
 use crate::{
+    encryption::seal_file,
     home::{blobs, vault_id::VaultId},
     inbound::files,
     outbound::uploads,
@@ -18,7 +19,14 @@ pub async fn upload(
     run: Uuid,
     bundle: &[u8],
 ) -> Result<()> {
-    let hash = blobs::keep_copy(&workstation.home, bundle)?.sha256;
+    let mut hash = blobs::keep_copy(&workstation.home, bundle)?.sha256;
+    if let Some(encrypted) = workstation.routes(vault)?.encrypted() {
+        let sealed = seal_file(&workstation.home, &*encrypted.keyring()?, run, hash)?;
+        hash = sealed
+            .context("the bundle was removed from Hive's home")?
+            .sealed
+            .sha256;
+    }
     uploads::send(workstation, vault, BlobOwner::Run(run), &hash).await
 }
 

@@ -22,7 +22,7 @@ mod worktree;
 
 pub use self::{
     definitions::{Definition, Definitions},
-    participant::{Participant, list},
+    participant::{Participant, list, load},
     plan::Plan,
     sandbox::Sandbox,
     unattended::take_due_checks,

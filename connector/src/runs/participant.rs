@@ -55,7 +55,11 @@ impl<'a> Participant<'a> {
         let (task, terms) = plan.pin(&checkout, &session.author().machine).await?;
         let warnings = plan::warnings(&checkout, &terms).await?;
         // Queued for a relay that is away, each attempt would become a run of its own.
-        list(&session.workstation, &session.scope.vault).await?;
+        session
+            .workstation
+            .routes(&session.scope.vault)?
+            .unchecked_runs()
+            .await?;
         let data = StepData {
             run: None,
             after: None,
@@ -73,7 +77,10 @@ impl<'a> Participant<'a> {
         if let Ok(id) = reference.parse() {
             return Self::fetch(session, id).await;
         }
-        let ids = list(&session.workstation, &session.scope.vault)
+        let ids = session
+            .workstation
+            .routes(&session.scope.vault)?
+            .unchecked_runs()
             .await?
             .runs
             .into_iter()

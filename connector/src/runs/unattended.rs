@@ -10,13 +10,7 @@ use hive_protocol::{
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::{
-    VERIFIER,
-    definitions::Definitions,
-    obstacle,
-    participant::{list, load},
-    verifier::Verifier,
-};
+use super::{VERIFIER, definitions::Definitions, obstacle, participant::load, verifier::Verifier};
 use crate::{
     home::vault_id::VaultId,
     outbound::post::{self, Origin, Outcome},
@@ -34,7 +28,7 @@ pub async fn take_due_checks(
 ) -> Result<()> {
     let here = Address::Machine(workstation.credentials(vault)?.name.clone());
     let mut outcome = Ok(());
-    for run in list(workstation, vault).await?.runs {
+    for run in workstation.routes(vault)?.unchecked_runs().await?.runs {
         for turn in run
             .turns
             .into_iter()

@@ -5,6 +5,7 @@ pub mod bus;
 pub mod clock;
 pub mod conversations;
 pub mod edits;
+pub mod encryption;
 pub mod friction;
 pub mod inbox;
 pub mod journal;
@@ -53,7 +54,7 @@ use crate::{
 
 pub const FILE: &str = "state.db";
 /// Released migrations are never edited; a change is a new one at the end.
-const MIGRATIONS: [&str; 8] = [
+const MIGRATIONS: [&str; 9] = [
     include_str!("0001_first.sql"),
     include_str!("0002_conversations.sql"),
     include_str!("0003_unreadable_entries.sql"),
@@ -62,6 +63,7 @@ const MIGRATIONS: [&str; 8] = [
     include_str!("0006_project_memory.sql"),
     include_str!("0007_questions_and_files.sql"),
     include_str!("0008_redactions.sql"),
+    include_str!("0009_encryption.sql"),
 ];
 
 /// SQL for whether a row's vault is on the relay whose suffix is `?1`.

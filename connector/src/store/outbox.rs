@@ -282,7 +282,7 @@ pub fn remove_before(db: &Db, vault: &VaultId, oldest: u64) -> Result<()> {
     db.run(sql, (vault.as_str(), oldest)).map(drop)
 }
 
-/// Saves an entry that has been bound to its recipient since it was posted.
+/// Saves an entry that has been bound to its recipient or redacted since it was posted.
 pub fn save_entry(db: &Db, row: &OutboxRow) -> Result<()> {
     let values = (row.id.as_bytes(), row.entry.json());
     let growth = "select octet_length(?2) - octet_length(entry) from outbox
@@ -291,8 +291,11 @@ pub fn save_entry(db: &Db, row: &OutboxRow) -> Result<()> {
         &format!("update outbox_size set bytes = bytes + coalesce(({growth}), 0)"),
         values,
     )?;
-    db.run("update outbox set entry = ?2 where id = ?1", values)
-        .map(drop)
+    db.run(
+        "update outbox set entry = ?2, sealed = null where id = ?1",
+        values,
+    )
+    .map(drop)
 }
 
 pub fn receipts_due(db: &Db, vault: &VaultId) -> Result<Vec<OutboxRow>> {

@@ -12,7 +12,7 @@ use hive_protocol::{
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{DAY, Db, entry, json, outbox};
+use super::{DAY, Db, entry, json, outbox, required};
 use crate::home::vault_id::VaultId;
 
 /// Where else on this machine an entry may be.
@@ -31,6 +31,10 @@ pub fn apply(db: &Db, vault: &VaultId, id: Uuid, proof: Option<&str>) -> Result<
     let mut traces: Traces = db
         .first(sql, of_entry, |row| json(row, 0))?
         .unwrap_or_default();
+    let sql = "select sealed_hash from uploads where entry = ? and sealed_hash is not null";
+    traces
+        .blobs
+        .extend(db.all(sql, [id.as_bytes()], |row| required::<BlobHash>(row, 0))?);
     let mut marker_for = |entry: &RawEntry| {
         traces
             .blobs
@@ -77,6 +81,8 @@ pub fn apply(db: &Db, vault: &VaultId, id: Uuid, proof: Option<&str>) -> Result<
         "delete from notifications where subject = ?",
         [id.to_string()],
     )?;
+    let sql = "delete from unreadable_entries where vault = ? and instr(entry, ?)";
+    db.run(sql, (vault.as_str(), format!(r#""id":"{id}""#)))?;
     redact_notes(db, vault, id)?;
     let sql = "insert into redactions values (?1, ?2, ?3, ?4, ?5)
         on conflict do update set proof = coalesce(?3, proof), traces = ?5";

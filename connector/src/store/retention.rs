@@ -30,6 +30,7 @@ pub fn prune(db: &Db) -> Result<bool> {
         "delete from unreadable_entries where arrived_at < ?",
         [long_ago],
     )?;
+    db.run("delete from forgeries where seen_at < ?", [now - RESUMABLE])?;
     db.run("delete from receipts where read_at < ?", [long_ago])?;
     db.run("delete from roots where seen_at < ?", [long_ago])?;
     db.run("delete from problems where shown_until < ?", [now])?;

@@ -3,12 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use hive_protocol::{
-    blob::{BlobHash, Files},
-    names::Kind,
-    raw::RawEntry,
-    run::{RunStep, StepData},
-};
+use hive_protocol::{blob::BlobHash, raw::RawEntry};
 use uuid::Uuid;
 
 use super::{Db, parsed, required};
@@ -23,41 +18,32 @@ pub(super) const DUE: &str =
 pub struct Upload {
     pub entry: Uuid,
     pub hash: BlobHash,
+    /// In an encrypted vault, the blob that goes in its place once its entry is sealed.
+    pub sealed_hash: Option<BlobHash>,
     pub run: Option<Uuid>,
 }
 
 pub(super) fn add(db: &Db, vault: &VaultId, id: Uuid, entry: &RawEntry) -> Result<()> {
-    let add = |hash: &BlobHash, run: Option<Uuid>| {
-        let run = run.map(|run| run.to_string());
+    for (owner, hash) in entry.blobs(id) {
+        let run = (owner != id).then(|| owner.to_string());
         let values = (id.as_bytes(), hash.as_str(), vault.as_str(), run);
         db.run(
-            "insert or replace into uploads values (?, ?, ?, ?, true)",
+            "insert or replace into uploads values (?, ?, ?, ?, true, null)",
             values,
-        )
-        .map(drop)
-    };
-    if entry.kind.as_str() == Kind::RUN
-        && let Ok(StepData {
-            run,
-            step: RunStep::Submit { bundle, .. },
-            ..
-        }) = entry.data_as()
-    {
-        return add(&bundle, run);
+        )?;
     }
-    Files::of(entry)
-        .blobs()
-        .try_for_each(|blob| add(&blob.sha256, None))
+    Ok(())
 }
 
 /// In the order of their entries.
 pub fn due(db: &Db, vault: &VaultId) -> Result<Vec<Upload>> {
-    let sql = format!("select u.entry, hash, run from {DUE} order by position");
+    let sql = format!("select u.entry, hash, run, sealed_hash from {DUE} order by position");
     db.all(&sql, [vault.as_str()], |row| {
         Ok(Upload {
             entry: Uuid::from_bytes(row.get(0)?),
             hash: required(row, 1)?,
             run: parsed(row, 2)?,
+            sealed_hash: parsed(row, 3)?,
         })
     })
 }
@@ -92,6 +78,6 @@ pub fn offer_again(db: &Db, vault: &VaultId) -> Result<()> {
 }
 
 pub fn hashes(db: &Db) -> Result<HashSet<String>> {
-    let hashes = db.all("select hash from uploads", [], |row| Ok(row.get(0)?))?;
+    let hashes = db.all("select hash from uploads union select sealed_hash from uploads where sealed_hash is not null", [], |row| Ok(row.get(0)?))?;
     Ok(hashes.into_iter().collect())
 }

@@ -31,7 +31,7 @@ use crate::{
     relay::LONG_TIMEOUT,
     store::{
         Db, conversations, journal,
-        outbox::{self, OutboxRow, State},
+        outbox::{OutboxRow, State},
         reader_checks,
         routing::{Alias, Target},
         workers::{self, Via, Wakes, Worker, WorkerUpdate},
@@ -258,34 +258,12 @@ impl Session {
             ..Origin::default()
         };
         let (row, _) = self.post(entry, origin)?;
-        let current = |db: &Db| {
-            Ok(outbox::find(db, row.id)?.unwrap_or_else(|| OutboxRow {
-                state: State::Stored,
-                ..row.clone()
-            }))
-        };
-        let is_ruled = |db: &Db| Ok(current(db)?.state != State::Queued);
-        // It outwaits `awaited_until`, so that a refusal is never left without either an answer or
-        // a notice.
-        outbound::push_until(
-            &self.workstation,
-            std::slice::from_ref(&self.scope.vault),
-            timeout + Duration::from_millis(50),
-            is_ruled,
-        )
-        .await?;
-        match self.workstation.store.read(current)? {
+        match outbound::await_ruling(&self.workstation, row, timeout).await? {
             OutboxRow {
                 state: State::Refused,
-                id,
                 failure,
                 ..
-            } => {
-                self.workstation
-                    .store
-                    .write_lazily(|db| outbox::remove(db, id))?;
-                Err(NotApplied::Refused(failure.unwrap_or_default()).into())
-            }
+            } => Err(NotApplied::Refused(failure.unwrap_or_default()).into()),
             row => Ok(row),
         }
     }

@@ -16,6 +16,20 @@ fn split_trailer(body: &str) -> (&str, &str) {
     body.rsplit_once('\n').unwrap_or(("", body))
 }
 
+impl RunStep {
+    /// The last line of its body, if the rules read that.
+    #[cfg(feature = "encryption")]
+    pub(crate) fn trailer<'a>(&self, body: &'a str) -> Option<&'a str> {
+        let line = split_trailer(body).1;
+        let is_read = match self {
+            Self::Review { .. } => line == PREFERRED,
+            Self::Apply { .. } => line.starts_with(APPLIED),
+            _ => false,
+        };
+        is_read.then_some(line)
+    }
+}
+
 impl RunTerms {
     pub fn allows_choices(&self) -> bool {
         self.rules >= 2

@@ -10,6 +10,7 @@ use super::{
 use crate::{
     Invalid,
     address::{Address, Author},
+    entry::is_sealed,
     names::{MachineName, is_plain},
     problem::{Code, Rejection},
     require,
@@ -27,7 +28,7 @@ macro_rules! allow_if {
 
 impl Run {
     pub(super) fn open(record: &RunRecord, terms: &RunTerms) -> Ruled<Self> {
-        validate(record)?;
+        record.data.step.validate(&record.body)?;
         let candidate = |implementer: &Address| Candidate {
             implementer: implementer.clone(),
             standing: Standing::Working,
@@ -56,7 +57,7 @@ impl Run {
 
     /// The run after one more step.
     pub fn advance(mut self, record: &RunRecord) -> Ruled<Self> {
-        validate(record)?;
+        record.data.step.validate(&record.body)?;
         let step = &record.data.step;
         allow_if!(
             self.phase.is_open() || matches!(step, RunStep::Apply { .. } | RunStep::Open(_)),
@@ -364,34 +365,38 @@ fn within_repeats<'a>(
     Ok(())
 }
 
-fn validate(record: &RunRecord) -> Result<(), Invalid> {
-    require!(
-        record.body.len() <= TEXT_BYTES,
-        "a task, review or output holds at most {TEXT_BYTES} bytes"
-    );
-    let is_blank = record.body.trim().is_empty();
-    match &record.data.step {
-        RunStep::Open(terms) => {
-            require!(!is_blank, "a run needs a task");
-            terms.validate()?;
-        }
-        RunStep::Review {
-            decision: Decision::RequestChanges,
-            ..
-        } => require!(!is_blank, "say what should change"),
-        RunStep::Check {
-            report:
-                CheckReport {
-                    protected_edits: paths,
-                    ..
-                },
-            ..
-        } => require!(
-            paths.len() <= PROTECTED_PATHS && paths.iter().all(|path| is_plain(path, PATH_BYTES)),
-            "a check lists at most {PROTECTED_PATHS} protected edits, each one line of at most \
+impl RunStep {
+    /// Checks the step and its text, whatever state the run is in.
+    pub(crate) fn validate(&self, body: &str) -> Result<(), Invalid> {
+        require!(
+            body.len() <= TEXT_BYTES || is_sealed(body),
+            "a task, review or output holds at most {TEXT_BYTES} bytes"
+        );
+        let is_blank = body.trim().is_empty();
+        match self {
+            RunStep::Open(terms) => {
+                require!(!is_blank, "a run needs a task");
+                terms.validate()?;
+            }
+            RunStep::Review {
+                decision: Decision::RequestChanges,
+                ..
+            } => require!(!is_blank, "say what should change"),
+            RunStep::Check {
+                report:
+                    CheckReport {
+                        protected_edits: paths,
+                        ..
+                    },
+                ..
+            } => require!(
+                paths.len() <= PROTECTED_PATHS
+                    && paths.iter().all(|path| is_plain(path, PATH_BYTES)),
+                "a check lists at most {PROTECTED_PATHS} protected edits, each one line of at most \
              {PATH_BYTES} bytes"
-        ),
-        _ => {}
+            ),
+            _ => {}
+        }
+        Ok(())
     }
-    Ok(())
 }

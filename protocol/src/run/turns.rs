@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
-use super::{Candidate, CommitId, Run, RunPhase, Standing};
+use super::{Candidate, CommitId, Journal, Run, RunPhase, Standing};
 use crate::{
     address::Address,
     entry::NewEntry,
@@ -83,6 +83,18 @@ pub(super) fn due(run: &Run) -> Vec<Turn> {
         }
     }
     turns
+}
+
+impl Journal {
+    /// Every message that was due after any of its steps, some more than once.
+    pub fn messages(&self) -> Vec<NewEntry> {
+        let (first, rest) = self.steps.split_at(self.steps.len().min(1));
+        let mut rest = rest.iter();
+        let states = std::iter::successors(Run::replay(first).ok(), |run| {
+            run.clone().advance(rest.next()?).ok()
+        });
+        states.flat_map(|run| run.messages()).collect()
+    }
 }
 
 impl Run {

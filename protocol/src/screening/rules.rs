@@ -174,10 +174,10 @@ const OWN: [OwnRule; 18] = [
         "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.",
     ),
     own(
-        "a Hive invite or secret",
+        "a Hive invite, key or secret",
         Form::Token,
-        "hive_invite_ hive_secret_",
-        r"hive_(?:invite|secret)_[0-9a-f]{32}",
+        "hive_invite_ hive_key_ hive_secret_",
+        r"hive_(?:invite|key|secret)_[0-9a-f]{32}",
         concat!("hive_invite_", "00112233445566778899aabbccddeeff"),
     ),
     own(

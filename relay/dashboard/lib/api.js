@@ -31,6 +31,11 @@ export function inVault(vault, rest) {
   return `v1/vaults/${vault}/${rest}`;
 }
 
+// Pages that the relay serves hold no key. Those of `hive dashboard` get the text already opened.
+function withoutSealedText(_, value) {
+  return typeof value === "string" && value.startsWith("hive-sealed-1:") ? "[encrypted]" : value;
+}
+
 export async function call(method, path, { query, body, signal } = {}) {
   let response, answer;
   try {
@@ -40,7 +45,7 @@ export async function call(method, path, { query, body, signal } = {}) {
       body: body && JSON.stringify(body),
       signal: AbortSignal.any([AbortSignal.timeout(PATIENCE_MS), signal].filter(Boolean)),
     });
-    answer = response.status === 204 ? {} : await response.json();
+    answer = response.status === 204 ? {} : JSON.parse(await response.text(), withoutSealedText);
   } catch {
     // No answer, or a proxy's error page in place of one.
     signal?.throwIfAborted();

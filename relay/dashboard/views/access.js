@@ -144,7 +144,10 @@ function issued(invite) {
     "div.issued",
     el(
       "p",
-      "Paste this in a checkout on the new machine. It is shown only now, and expires ",
+      invite.needs_key
+        ? "The vault is encrypted. Run this on one of its machines, which prints the line for the new one. "
+        : "Paste this in a checkout on the new machine. ",
+      "It is shown only now, and expires ",
       when(invite.expires_at),
       ".",
     ),

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 use hive_protocol::{
-    enrolment::{EnrolRequest, Enrolment, InviteCode},
+    encryption::api::{EnrolRequestDetail, EnrolmentDetail},
+    enrolment::{Enrolment, InviteCode},
     names::{MachineName, Person, VaultName},
     problem::Code,
 };
@@ -14,7 +15,7 @@ use uuid::Uuid;
 use super::{
     audit::{self, Actor},
     authenticator::Authenticator,
-    epoch, machines,
+    encryption, epoch, machines,
     rights::MachineRef,
     secrets::{hash, random_secret},
     vaults,
@@ -46,8 +47,9 @@ pub async fn enrol(
     authenticator: &Authenticator,
     relay_id: Uuid,
     caller: Option<&MachineRef>,
-    request: EnrolRequest,
-) -> Result<Enrolment> {
+    detail: EnrolRequestDetail,
+) -> Result<EnrolmentDetail> {
+    let request = detail.request.clone();
     let secret = request
         .secret
         .unwrap_or_else(|| format!("hive_secret_{}{}", random_secret(), random_secret()));
@@ -86,6 +88,10 @@ pub async fn enrol(
         ),
     };
     let joined = vaults::admit(&mut *transaction, invite.vault_id, machine_id).await?;
+    let actor = Actor::invite(invite.id);
+    let has_become_encrypted =
+        encryption::settle(&mut transaction, &invite.vault, machine_id, &detail, &actor).await?;
+    let encrypted_vaults = encryption::vaults_of(&mut transaction, machine_id).await?;
     // A machine that only adds a vault stays whose it was.
     let query = sqlx::query_as(
         "update machines set person = coalesce($2, person, $3) where id = $1 returning name, person",
@@ -107,7 +113,7 @@ pub async fn enrol(
             .await?;
         audit::record(
             &mut *transaction,
-            &Actor::invite(invite.id),
+            &actor,
             action,
             &format!(
                 "{} to {}",
@@ -118,12 +124,12 @@ pub async fn enrol(
         .await?;
     }
     transaction.commit().await?;
-    if invite.replaces.is_some() {
+    if invite.replaces.is_some() || has_become_encrypted {
         authenticator.forget();
     }
     let secret = caller.is_none().then_some(secret);
     let vaults = starts_at.keys().cloned().collect();
-    Ok(Enrolment {
+    let enrolment = Enrolment {
         machine_id,
         name,
         secret,
@@ -131,6 +137,10 @@ pub async fn enrol(
         vault: invite.vault,
         relay_id,
         starts_at,
+    };
+    Ok(EnrolmentDetail {
+        enrolment,
+        encrypted_vaults,
     })
 }
 

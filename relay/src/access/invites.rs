@@ -2,7 +2,9 @@
 
 use chrono::{DateTime, Utc};
 use hive_protocol::{
+    Invalid,
     admin::{Invite, IssuedInvite, NewInvite},
+    encryption::key_log::InviteTerms,
     enrolment::{Fingerprint, InviteCode, is_loopback},
     install::InstallLines,
     names::Person,
@@ -16,6 +18,7 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{
+    VaultRef,
     audit::{self, Actor},
     machines,
     revocations::{self, Kind},
@@ -55,8 +58,11 @@ pub struct InviteList {
 pub struct Invitation {
     #[serde(flatten)]
     pub invite: IssuedInvite,
-    /// Lines that install the connector and then join. Null if the address is not encrypted.
+    /// Lines that install the connector and then join. Null if the address is not encrypted, or if
+    /// the vault is.
     pub install: Option<InstallLines>,
+    /// The vault is encrypted. `command` is then for a member, and prints the line to join with.
+    pub needs_key: bool,
 }
 
 /// Where workstations reach the relay, as the last relay to start recorded it.
@@ -145,10 +151,18 @@ pub async fn create(
         ),
     )
     .await?;
+    let needs_key = vaults::load(&mut *transaction, &invite.vault)
+        .await?
+        .is_encrypted;
     transaction.commit().await?;
-    let command = format!("hive join {} {code}", shell_word(&address.url));
+    let command = match needs_key {
+        true => format!("hive invite {code}"),
+        false => format!("hive join {} {code}", shell_word(&address.url)),
+    };
     Ok(Invitation {
-        install: InstallLines::new(&address.url, address.fingerprint.as_ref(), Some(&code)),
+        install: InstallLines::new(&address.url, address.fingerprint.as_ref(), Some(&code))
+            .filter(|_| !needs_key),
+        needs_key,
         invite: IssuedInvite {
             id,
             code: code.to_string(),
@@ -156,6 +170,28 @@ pub async fn create(
             command,
             expires_at,
         },
+    })
+}
+
+/// What a member signs when it gives an invite the vault's key.
+pub async fn terms(pool: &PgPool, vault: &VaultRef, code: &str) -> Result<InviteTerms> {
+    let code: InviteCode = code
+        .parse()
+        .map_err(|invalid: Invalid| Error::invalid(invalid.0))?;
+    let query = sqlx::query_as(
+        "select id, uses_left as uses, expires_at, ephemeral_seconds is not null as is_ephemeral,
+             (select name from machines where id = replaces) as replaces
+         from invites
+         where vault_id = $1 and code_hash = $2 and uses_left > 0 and expires_at > now()",
+    );
+    let found = query
+        .bind(vault.id)
+        .bind(hash(&code.secret))
+        .fetch_optional(pool)
+        .await?;
+    found.ok_or_else(|| {
+        let detail = format!("That is not an open invite to {}", vault.name);
+        Error::new(Code::InvalidInvite, detail)
     })
 }
 

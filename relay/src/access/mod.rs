@@ -2,6 +2,7 @@
 
 pub mod audit;
 mod authenticator;
+pub mod encryption;
 pub mod enrol;
 mod epoch;
 pub mod healing;

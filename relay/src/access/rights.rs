@@ -19,6 +19,7 @@ use crate::{
 pub struct VaultRef {
     pub id: VaultId,
     pub name: VaultName,
+    pub is_encrypted: bool,
 }
 
 #[derive(Debug, Clone, FromRow)]
@@ -120,7 +121,9 @@ impl Register {
         if is_for_metrics {
             return Ok((Rights::Metrics, Vec::new()));
         }
-        let query = sqlx::query_as("select id, name from vaults where coalesce(id = $1, true)");
+        let query = sqlx::query_as(
+            "select id, name, is_encrypted from vaults where coalesce(id = $1, true)",
+        );
         let mut vaults = query.bind(only).fetch_all(&self.pool).await?;
         Ok(match (poster.zip(poster_name), only) {
             (Some((id, name)), _) => {
@@ -150,11 +153,14 @@ async fn machine_accesses(
         generation: Option<i32>,
         vault_id: Option<VaultId>,
         vault: Option<VaultName>,
+        is_encrypted: Option<bool>,
     }
     let query = sqlx::query_as::<_, MembershipRow>(
         "select m.id, m.name, case when revoked_at is null then generation end as generation,
-             vault_id, (select name from vaults where id = vault_id) as vault
-         from machines m left join memberships on machine_id = m.id
+             vault_id, v.name as vault, is_encrypted
+         from machines m
+             left join memberships on machine_id = m.id
+             left join vaults v on v.id = vault_id
          where m.id = any($1)",
     );
     let mut accesses = HashMap::new();
@@ -164,11 +170,13 @@ async fn machine_accesses(
             generation: row.generation,
             vaults: Vec::new(),
         });
-        access.vaults.extend(
-            row.vault_id
-                .zip(row.vault)
-                .map(|(id, name)| VaultRef { id, name }),
-        );
+        access
+            .vaults
+            .extend(row.vault_id.zip(row.vault).map(|(id, name)| VaultRef {
+                id,
+                name,
+                is_encrypted: row.is_encrypted == Some(true),
+            }));
     }
     Ok(accesses)
 }

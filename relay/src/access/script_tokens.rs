@@ -67,6 +67,14 @@ pub async fn create(pool: &PgPool, actor: &Actor, order: &TokenOrder) -> Result<
     if order.post_as.is_some() && request.vault.is_none() {
         return Err(Error::invalid("A token that posts needs a vault"));
     }
+    if let Some(name) = request.vault.as_ref().filter(|_| order.post_as.is_some())
+        && vaults::load(pool, name).await?.is_encrypted
+    {
+        let detail = format!("{name} is encrypted, and a token has no key to seal an entry with");
+        return Err(Error::invalid(detail).then(
+            "Let the job join with an invite made with --ephemeral, or post to a plain vault.",
+        ));
+    }
     let (vault, scope) = match (&request.vault, request.admin, order.metrics) {
         (Some(name), false, false) => (
             Some(vaults::find(pool, name).await?),

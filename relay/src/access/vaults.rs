@@ -9,6 +9,7 @@ use sqlx::{PgConnection, PgExecutor, PgPool};
 use uuid::Uuid;
 
 use super::{
+    VaultRef,
     audit::{self, Actor},
     machines,
     revocations::{self, Kind},
@@ -42,11 +43,15 @@ pub async fn ensure(
 }
 
 pub async fn find(database: impl PgExecutor<'_>, name: &VaultName) -> Result<VaultId> {
-    let id = sqlx::query_scalar("select id from vaults where name = $1")
+    Ok(load(database, name).await?.id)
+}
+
+pub async fn load(database: impl PgExecutor<'_>, name: &VaultName) -> Result<VaultRef> {
+    let vault = sqlx::query_as("select id, name, is_encrypted from vaults where name = $1")
         .bind(name.as_str())
         .fetch_optional(database)
         .await?;
-    id.ok_or_else(|| {
+    vault.ok_or_else(|| {
         Error::new(
             Code::NotFound,
             format!("There is no vault named {name}; `hive-relay vaults` lists them"),
@@ -108,7 +113,12 @@ pub async fn add_member(
     machine: &MachineName,
 ) -> Result<()> {
     let mut transaction = pool.begin().await?;
-    let vault_id = find(&mut *transaction, vault).await?;
+    let found = load(&mut *transaction, vault).await?;
+    if found.is_encrypted {
+        let detail = format!("{vault} is encrypted, so only a member can give a machine its key");
+        return Err(Error::invalid(detail).then(super::encryption::HOW_TO_INVITE));
+    }
+    let vault_id = found.id;
     script_tokens::refuse_poster(&mut transaction, machine).await?;
     let machine_id = machines::find(&mut transaction, machine).await?;
     if admit(&mut *transaction, vault_id, machine_id).await? {

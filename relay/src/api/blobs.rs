@@ -9,6 +9,7 @@ use axum::{
 };
 use hive_protocol::{
     blob::{Blob, BlobHash, DownloadQuery, Files, UploadProgress, UploadQuery},
+    encryption::files::sealed_size,
     limits,
     problem::Code,
     run::BUNDLE_BYTES,
@@ -69,7 +70,8 @@ pub async fn upload_file(
     Query(query): Query<UploadQuery>,
     request: Request,
 ) -> Result<Response> {
-    let body = open_body(&app, &member, request, limits::BLOB_BYTES)?;
+    let max_bytes = limit_in(&member, limits::BLOB_BYTES);
+    let body = open_body(&app, &member, request, max_bytes)?;
     let named = async {
         let row =
             find_visible(&app.pool, member.vault.id, Some(member.machine.id), path.id).await?;
@@ -80,7 +82,7 @@ pub async fn upload_file(
             ));
         }
         let blob = named_in(&Files::of(&row.new_row.entry()?), &path.hash)?;
-        check_size(blob.size, limits::BLOB_BYTES).map(|()| blob)
+        check_size(blob.size, max_bytes).map(|()| blob)
     };
     receive(&app, &member, path.id, named.await, query, body).await
 }
@@ -139,14 +141,15 @@ pub async fn upload_bundle(
     Query(query): Query<UploadQuery>,
     request: Request,
 ) -> Result<Response> {
-    let mut body = open_body(&app, &member, request, BUNDLE_BYTES as u64)?;
+    let max_bytes = limit_in(&member, BUNDLE_BYTES as u64);
+    let mut body = open_body(&app, &member, request, max_bytes)?;
     let size = match query.size.or(body.length()) {
         Some(size) => size,
         // The quota is charged before the first part is kept.
         None => body.buffer().await?,
     };
     let allowed = async {
-        check_size(size, BUNDLE_BYTES as u64)?;
+        check_size(size, max_bytes)?;
         bundles::prepare_upload(&app.pool, &member, path.id, &path.hash).await?;
         Ok(Blob {
             sha256: path.hash.clone(),
@@ -180,6 +183,14 @@ pub async fn download_bundle(
 fn named_in(files: &Files, hash: &BlobHash) -> Result<Blob> {
     let named = files.blobs().find(|blob| blob.sha256 == *hash).cloned();
     named.ok_or_else(|| Error::new(Code::NotFound, "The entry names no file with that SHA-256"))
+}
+
+/// A limit is on what a file holds, and sealing adds to that.
+fn limit_in(member: &Member, plain_bytes: u64) -> u64 {
+    match member.vault.is_encrypted {
+        true => sealed_size(plain_bytes),
+        false => plain_bytes,
+    }
 }
 
 fn check_size(size: u64, max_bytes: u64) -> Result<()> {

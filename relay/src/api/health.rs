@@ -14,7 +14,7 @@ use crate::{
     state::App,
 };
 
-const FEATURES: [&str; 8] = [
+const FEATURES: [&str; 9] = [
     capability::RAW_ENTRIES,
     capability::ACQUIRE_ALL,
     capability::FORCE_RELEASE,
@@ -23,6 +23,7 @@ const FEATURES: [&str; 8] = [
     capability::ACCESS,
     capability::WORKTREES,
     capability::BLOBS,
+    capability::ENCRYPTION,
 ];
 
 #[derive(Serialize, ToSchema)]

@@ -7,7 +7,8 @@ use chrono::{TimeDelta, Utc};
 use hive_protocol::{
     access::{Access, KnownRevocations, MemberId},
     admin::Vaults,
-    enrolment::{EnrolRequest, Enrolment, Token, TokenRequest},
+    encryption::api::{EnrolRequestDetail, EnrolmentDetail},
+    enrolment::{Token, TokenRequest},
     limits,
     problem::Code,
     senders::{SenderQuery, Senders},
@@ -36,15 +37,15 @@ fn machine_of(caller: &Caller) -> Result<&MachineRef> {
     path = "/v1/machines",
     tag = "machines",
     security((), ("bearer" = [])),
-    request_body = EnrolRequest,
-    responses((status = 200, description = "Enrolled", body = Enrolment)),
+    request_body = EnrolRequestDetail,
+    responses((status = 200, description = "Enrolled", body = EnrolmentDetail)),
 )]
 pub async fn enrol_machine(
     State(app): State<App>,
     ClientAddress(client): ClientAddress,
     caller: Option<Caller>,
-    Body(request): Body<EnrolRequest>,
-) -> Result<Json<Enrolment>> {
+    Body(request): Body<EnrolRequestDetail>,
+) -> Result<Json<EnrolmentDetail>> {
     let failures = &app.limits.failed_enrolments;
     failures.check(&client, Instant::now()).map_err(|wait| {
         Error::new(

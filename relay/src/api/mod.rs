@@ -12,6 +12,7 @@ mod events;
 mod friction;
 mod health;
 mod install;
+mod key_log;
 mod leases;
 mod machines;
 mod metrics;
@@ -59,6 +60,9 @@ pub fn router(app: App) -> Router {
         .routes(routes!(machines::issue_token))
         .routes(routes!(machines::list_vaults))
         .routes(routes!(machines::exchange_access))
+        .routes(routes!(key_log::query_key_log))
+        .routes(routes!(key_log::append_key_log))
+        .routes(routes!(key_log::query_invite))
         .routes(routes!(admin::create_vault, admin::delete_vault))
         .routes(routes!(admin::add_member, admin::remove_member))
         .routes(routes!(admin::create_invite, admin::list_invites))

@@ -37,7 +37,11 @@ pub async fn replace_worktree(
     request: Request,
 ) -> Result<Json<WorktreeReceipt>> {
     app.limits.charge(member.machine.id, 1)?;
-    let body = RawBody::read(request, &app, limits::SUMMARY_BYTES).await?;
+    let max_bytes = match member.vault.is_encrypted {
+        true => limits::SEALED_SUMMARY_BYTES,
+        false => limits::SUMMARY_BYTES,
+    };
+    let body = RawBody::read(request, &app, max_bytes).await?;
     let json = std::str::from_utf8(&body.bytes)
         .map_err(|_| Error::invalid("The body is not UTF-8 text"))?;
     worktrees::replace(&app.pool, &member, id, json)

@@ -7,6 +7,7 @@ use clap::{Args, ValueEnum};
 use hive_protocol::{
     admin::NewInvite,
     names::{MachineName, Person, VaultName},
+    terminal::shell_word,
     time::{parse_duration, seconds},
 };
 use sqlx::PgPool;
@@ -64,7 +65,12 @@ pub async fn run(common: &Common, pool: &PgPool, options: Options) -> anyhow::Re
     };
     let address = common.public_address(pool).await?;
     let invitation = invites::create(pool, &Actor::command_line(), &request, &address).await?;
-    let install = || invitation.install.clone().context(UNENCRYPTED);
+    let install = || {
+        invitation
+            .install
+            .clone()
+            .with_context(|| install_advice(&invitation))
+    };
     let line = match options.install {
         None => invitation.invite.command.clone(),
         Some(Shell::Sh) => install()?.sh,
@@ -79,6 +85,14 @@ pub async fn run(common: &Common, pool: &PgPool, options: Options) -> anyhow::Re
 }
 
 pub fn install_advice(invitation: &Invitation) -> String {
+    if invitation.needs_key {
+        return format!(
+            "The vault is encrypted, so run `hive invite CODE` on one of its machines. That adds the key, and prints \
+             the line to join with.\nIf none is left: hive vault recover {} {}",
+            shell_word(&invitation.invite.url),
+            invitation.invite.code
+        );
+    }
     invitation.install.as_ref().map_or(UNENCRYPTED.into(), |lines| {
         format!(
             "On a machine without hive, this installs it from the relay and then joins:\n\n{}\n\n\

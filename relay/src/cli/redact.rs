@@ -12,12 +12,7 @@ use sqlx::PgPool;
 use uuid::Uuid;
 
 use super::Common;
-use crate::{
-    access::{VaultRef, vaults},
-    log::LogService,
-    projections::Projections,
-    redactions,
-};
+use crate::{access::vaults, log::LogService, projections::Projections, redactions};
 
 #[derive(Args)]
 pub struct Options {
@@ -37,10 +32,7 @@ pub async fn run(common: &Common, pool: &PgPool, options: Options) -> anyhow::Re
         .map(Request::Entry)
         .or(options.note.map(Request::Note));
     let request = request.context("name an entry or a note")?;
-    let vault = VaultRef {
-        id: vaults::find(pool, &options.vault).await?,
-        name: options.vault,
-    };
+    let vault = vaults::load(pool, &options.vault).await?;
     let log = LogService::new(pool.clone(), &Projections);
     let outcome = redactions::as_operator(log.begin(&vault).await?, &log, &request).await?;
     let ids = outcome.map_err(|refusal| anyhow::anyhow!("{refusal}"))?;

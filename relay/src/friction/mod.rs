@@ -1,6 +1,5 @@
 //! Per-hour counters of agents obstructing each other.
 
-mod advice;
 pub mod conflicts;
 pub mod contention;
 mod summary;

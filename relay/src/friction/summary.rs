@@ -4,6 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use chrono::{DateTime, Utc};
 use hive_protocol::{
+    advice::Evidence,
     friction::{WAIT_TIMEOUT, family, is_idling},
     insight::{
         Change, Figures, HourCount, Insight, RoleCount, Score, Summary, UnusualHour, WorkerCount,
@@ -13,7 +14,6 @@ use hive_protocol::{
 use sqlx::{PgPool, QueryBuilder};
 
 use super::{
-    advice::Evidence,
     conflicts, contention,
     unusual::{Baseline, HISTORY},
     window::{Grain, PRESENCE, Window},

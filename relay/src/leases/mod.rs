@@ -26,7 +26,7 @@ use crate::{
 /// The vaults where leases have run out and nobody has asked for one since.
 pub async fn overdue(pool: &PgPool) -> Result<Vec<Overdue>> {
     let query = sqlx::query_as(
-        "select id, name, null::uuid as item
+        "select id, name, is_encrypted, null::uuid as item
          from vaults
          where id in (select vault_id from leases where expires_at <= now())",
     );

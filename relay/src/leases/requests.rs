@@ -3,13 +3,13 @@
 use chrono::{DateTime, TimeDelta, Utc};
 use hive_protocol::{
     address::Author,
-    entry::NewEntry,
     friction::CLAIM_REFUSED,
     lease::{Lease, LeaseRequest, Leases, LeasesRequest, Resource},
     limits,
-    names::{Key, Kind, WorkerId},
+    names::WorkerId,
     path_pattern::PathPattern,
     problem::Code,
+    ruling::Ruling,
     time::stamp,
 };
 use sqlx::PgPool;
@@ -250,20 +250,13 @@ pub async fn force_release(
         store::remove(&mut contest.transaction, &lease.resource).await?;
     }
     for lease in &leases {
-        let body = format!(
-            "{} ended the lease of {} on {} by force. Acquire it again before going on there.",
-            contest.asker,
-            lease.holder(),
-            lease.resource
-        );
-        let key = Key::nearest(&format!("force-release:{}", lease.token));
-        let notice = NewEntry {
-            kind: Kind::known(Kind::NOTICE),
-            category: Some(Kind::NOTICE.into()),
-            to: Some(lease.holder().address()),
-            ..NewEntry::message(key, WorkerId::nearest("leases"), body)
+        let ruling = Ruling::LeaseEnded {
+            resource: lease.resource.clone(),
+            token: lease.token,
+            holder: lease.holder(),
+            by: contest.asker.clone(),
         };
-        contest.transaction.announce(&notice).await?;
+        contest.transaction.announce(&ruling.entry()).await?;
     }
     contest.close(log, Ok(Leases { leases })).await
 }

@@ -7,10 +7,13 @@ use std::{
 
 use hive_protocol::{
     address::Address,
+    entry::is_sealed,
+    limits,
     log::{AppendResponse, AppendResult, AppendStatus},
     names::Kind,
     problem::{Code, Rejection},
     raw::RawEntry,
+    redaction::is_marker,
 };
 use sqlx::PgPool;
 use tokio::sync::{mpsc, oneshot};
@@ -165,8 +168,18 @@ impl LogService {
 }
 
 fn check(sender: &Member, entry: RawEntry) -> ParseResult {
-    let fault = match entry.validate(&sender.vault.name) {
+    let vault = &sender.vault;
+    let body_bytes = match vault.is_encrypted {
+        true => limits::SEALED_BODY_BYTES,
+        false => limits::BODY_BYTES,
+    };
+    let fault = match entry.validate_within(&vault.name, body_bytes) {
         Err(invalid) => invalid.0,
+        Ok(()) if vault.is_encrypted && !is_sealed(&entry.body) && !is_marker(&entry) => format!(
+            "{} is encrypted, and takes only entries that a member has sealed; send it with `hive \
+             send`, or from that machine's `hive dashboard`",
+            vault.name
+        ),
         Ok(()) if entry.to.as_ref().is_some_and(Address::is_local) => {
             "that address stays on its machine; write @machine/worker".into()
         }

@@ -4,10 +4,8 @@ mod targets;
 
 use hive_protocol::{
     entry::NewEntry,
-    names::{Key, Kind, WorkerId},
     problem::Rejection,
     redaction::{PROOFS_AT_ONCE, Redacted, Redactions, Request},
-    terminal::pluralize,
 };
 use sha2::{Digest, Sha256};
 use sqlx::PgPool;
@@ -125,23 +123,12 @@ async fn redact_all(
             id: *id,
             proof: proof(&key, *id),
         });
-        let body = format!(
-            "Redacted {}.",
-            pluralize(ids.len() as u64, "entry", "entries")
-        );
-        Ok(NewEntry {
-            kind: Kind::known(Kind::REDACTION),
-            data: Some(serde_json::to_value(Redactions {
-                redacted: redacted.collect(),
-            })?),
-            ..NewEntry::message(
-                Key::nearest(&Uuid::new_v4().to_string()),
-                WorkerId::nearest("redactions"),
-                body,
-            )
-        })
+        Redactions {
+            redacted: redacted.collect(),
+        }
+        .announcement(Uuid::new_v4())
     };
-    ids.chunks(PROOFS_AT_ONCE).map(announcement).collect()
+    Ok(ids.chunks(PROOFS_AT_ONCE).map(announcement).collect())
 }
 
 /// A vault that takes a deleted one's name gets another key, and so none of its redactions.

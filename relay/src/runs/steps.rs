@@ -4,8 +4,9 @@ use hive_protocol::{
     address::Author,
     entry::NewEntry,
     friction::{CHECK_REPEATED, RUN_REVISION},
-    names::{Key, Kind, MachineName},
+    names::MachineName,
     problem::{Code, Rejection},
+    ruling::Ruling,
     run::{OPEN_RUNS_PER_VAULT, Run, RunRecord, RunStep, StepData},
 };
 use sqlx::PgPool;
@@ -135,7 +136,7 @@ fn news(run: &Run, said: &[NewEntry]) -> Vec<NewEntry> {
 /// The runs whose phase has outlasted its deadline.
 pub async fn overdue(pool: &PgPool, longest_overdue: Option<f64>) -> Result<Vec<Overdue>> {
     let query = sqlx::query_as(
-        "select v.id, name, r.id as item
+        "select v.id, name, is_encrypted, r.id as item
          from runs r join vaults v on v.id = vault_id
          where open_until <= now() and coalesce(open_until > now() - $1 * interval '1 second', true)
          order by v.id, open_until",
@@ -164,18 +165,11 @@ pub async fn pass_deadline(transaction: &mut VaultTransaction, id: Uuid) -> Resu
 }
 
 async fn end_phase(transaction: &mut VaultTransaction, run: Run) -> Result<()> {
-    let phase = run.phase.as_str();
-    let data = StepData {
-        run: Some(run.id),
-        after: None,
-        step: RunStep::Deadline { phase: run.phase },
-    };
-    let key = Key::nearest(&format!("deadline:{}:{phase}", run.id));
-    let entry = NewEntry {
-        kind: Kind::known(Kind::RUN),
-        data: Some(serde_json::to_value(&data)?),
-        ..NewEntry::message(key, Run::clerk(), format!("The time for {phase} is up."))
-    };
+    let entry = Ruling::RunDeadline {
+        run: run.id,
+        phase: run.phase,
+    }
+    .entry();
     let record = RunRecord {
         seq: transaction.next_seq().unsigned_abs(),
         id: transaction.announce(&entry).await?,
@@ -186,7 +180,7 @@ async fn end_phase(transaction: &mut VaultTransaction, run: Run) -> Result<()> {
         },
         role: None,
         body: entry.body,
-        data,
+        data: StepData::deadline(run.id, run.phase),
     };
     let said = run.messages();
     let run = run.advance(&record).map_err(Error::internal)?;

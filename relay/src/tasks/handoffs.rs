@@ -4,13 +4,12 @@ use chrono::TimeDelta;
 use hive_protocol::{
     address::Author,
     blob::Files,
-    entry::NewEntry,
     handoff::{AnswersAs, AsTask, DEFAULT_DEADLINE_SECONDS, HandoffStep, Offer},
     limits,
-    names::{Key, Kind, WorkerId, is_plain},
+    names::is_plain,
     problem::{Code, Rejection},
+    ruling::Ruling,
     task::{HandoffTerms, Task, TaskState},
-    terminal::pluralize,
 };
 use sqlx::PgPool;
 use uuid::Uuid;
@@ -218,7 +217,7 @@ async fn accept(
     } else {
         // Its worker cannot say when it is done, and keeps the leases for their own length.
         task.state = TaskState::Done;
-        lifecycle::end(transaction, task, TaskState::Done).await?;
+        lifecycle::finish(transaction, task, step.id).await?;
     }
     APPLIED
 }
@@ -241,26 +240,28 @@ async fn decline(
     let vault = transaction.vault.id;
     let mut undecided = presence::live_at(transaction.connection(), vault, &terms.to).await?;
     undecided.retain(|worker| *worker != task.from && !terms.declined_by.contains(worker));
-    let body = format!(
-        "Handoff {id} stays open: at {}, {} not answered.",
-        terms.to,
-        pluralize(undecided.len() as u64, "worker has", "workers have")
-    );
-    let key = format!("still-open:{}", step.id);
+    let still_open = Ruling::HandoffStillOpen {
+        handoff: id,
+        from: task.from.clone(),
+        to: terms.to.clone(),
+        undecided: undecided.len() as u64,
+        step: step.id,
+    };
     task.handoff = Some(terms);
     if undecided.is_empty() {
         lifecycle::end(transaction, task, TaskState::Declined).await?;
         return APPLIED;
     }
     store::save(transaction, &task).await?;
-    let notice = lifecycle::notice(&task, &task.from, &key, body);
-    Ok(Ok(Vec::from_iter((!is_healing).then_some(notice))))
+    Ok(Ok(Vec::from_iter(
+        (!is_healing).then(|| still_open.entry()),
+    )))
 }
 
 /// The handoffs that nobody has answered in time, or whose machine has left the vault.
 pub async fn overdue(pool: &PgPool, longest_overdue: Option<f64>) -> Result<Vec<Overdue>> {
     let query = sqlx::query_as(
-        "select v.id, name, t.id as item
+        "select v.id, name, is_encrypted, t.id as item
          from tasks t join vaults v on v.id = vault_id
          where open_until is not null and (
              open_until <= now() and coalesce(open_until > now() - $1 * interval '1 second', true)
@@ -282,21 +283,12 @@ pub async fn expire(transaction: &mut VaultTransaction, id: Uuid) -> Result<()> 
     let Some((terms, task)) = open.and_then(|task| Some((task.handoff.clone()?, task))) else {
         return Ok(());
     };
-    let (to, is_late) = (terms.to, terms.deadline <= transaction.now);
-    let body = match is_late {
-        true => format!("Nobody at {to} answered handoff {id} in time. The work is still yours."),
-        false => format!(
-            "The machine of {to} has left, so nobody can answer handoff {id}. The work is still yours."
-        ),
+    let expired = Ruling::HandoffExpired {
+        handoff: id,
+        from: task.from.clone(),
+        to: terms.to,
+        is_late: terms.deadline <= transaction.now,
     };
-    let key = Key::nearest(&format!("expire:{id}"));
-    let notice = NewEntry {
-        kind: Kind::known(Kind::HANDOFF),
-        data: Some(serde_json::to_value(HandoffStep::Expire { handoff: id })?),
-        to: Some(task.from.address()),
-        reply_to: Some(id),
-        ..NewEntry::message(key, WorkerId::nearest("handoffs"), body)
-    };
-    transaction.announce(&notice).await?;
+    transaction.announce(&expired.entry()).await?;
     lifecycle::end(transaction, task, TaskState::Expired).await
 }

@@ -3,11 +3,9 @@
 
 use chrono::TimeDelta;
 use hive_protocol::{
-    address::Author,
-    entry::NewEntry,
     handoff::DEFAULT_DEADLINE_SECONDS,
-    names::{Key, Kind, WorkerId},
     problem::{Code, Rejection},
+    ruling::Ruling,
     task::{Attempt, Task, TaskState},
 };
 use uuid::Uuid;
@@ -98,50 +96,65 @@ pub async fn reopen(
     store::save(transaction, &open).await
 }
 
-/// Ends a task. One that a handoff continues is done with it, or else goes back to its worker.
+/// The task is done, and so is each that it continues as a handoff. `step` is the entry that says so.
+pub async fn finish(transaction: &mut VaultTransaction, mut task: Task, step: Uuid) -> Result<()> {
+    let handoff = task.id;
+    while let Some(earlier) = close(transaction, &mut task, TaskState::Done).await? {
+        if earlier.from != task.from {
+            let ruling = Ruling::DoneAsHandoff {
+                task: earlier.id,
+                from: earlier.from.clone(),
+                handoff,
+                step,
+            };
+            transaction.announce(&ruling.entry()).await?;
+        }
+        task = Task {
+            worker: task.worker,
+            machine_id: task.machine_id,
+            ..earlier
+        };
+    }
+    Ok(())
+}
+
+/// Ends a task that is not done. One that it continues as a handoff goes back to its worker.
 pub async fn end(
     transaction: &mut VaultTransaction,
     mut task: Task,
     state: TaskState,
 ) -> Result<()> {
-    loop {
-        match task.as_handoff().filter(|_| task.state == TaskState::Open) {
-            Some(offer) => leases::hand_back(transaction, &offer).await?,
-            None if task.state == TaskState::Taken => free_leases(transaction, &task).await?,
-            None => {}
-        }
-        task.state = state;
-        task.waiting_for.clear();
-        store::save(transaction, &task).await?;
-        store::update_dependants(transaction, &task).await?;
-
-        let Some(earlier) = continued_by(transaction, &task).await? else {
-            return Ok(());
-        };
-        if state == TaskState::Done && earlier.from != task.from {
-            let body = format!("Task {} is done, as handoff {}.", earlier.id, task.id);
-            transaction
-                .announce(&notice(&earlier, &earlier.from, "done", body))
-                .await?;
-        }
-        task = match state {
-            TaskState::Done => Task {
-                worker: task.worker,
-                machine_id: task.machine_id,
-                ..earlier
-            },
-            // Its earlier worker was told that the work had gone, and may have moved on.
-            _ if task.attempt > 0 => return reopen(transaction, earlier, true).await,
-            _ => {
-                let back = Task {
-                    state: TaskState::Taken,
-                    handed_off_in: None,
-                    ..earlier
-                };
-                return store::save(transaction, &back).await;
-            }
-        };
+    let Some(earlier) = close(transaction, &mut task, state).await? else {
+        return Ok(());
+    };
+    // Its earlier worker was told that the work had gone, and may have moved on.
+    if task.attempt > 0 {
+        return reopen(transaction, earlier, true).await;
     }
+    let back = Task {
+        state: TaskState::Taken,
+        handed_off_in: None,
+        ..earlier
+    };
+    store::save(transaction, &back).await
+}
+
+/// Returns the task that it continues.
+async fn close(
+    transaction: &mut VaultTransaction,
+    task: &mut Task,
+    state: TaskState,
+) -> Result<Option<Task>> {
+    match task.as_handoff().filter(|_| task.state == TaskState::Open) {
+        Some(offer) => leases::hand_back(transaction, &offer).await?,
+        None if task.state == TaskState::Taken => free_leases(transaction, task).await?,
+        None => {}
+    }
+    task.state = state;
+    task.waiting_for.clear();
+    store::save(transaction, task).await?;
+    store::update_dependants(transaction, task).await?;
+    continued_by(transaction, task).await
 }
 
 async fn continued_by(transaction: &mut VaultTransaction, handoff: &Task) -> Result<Option<Task>> {
@@ -151,16 +164,4 @@ async fn continued_by(transaction: &mut VaultTransaction, handoff: &Task) -> Res
     Ok(store::load(transaction, id).await?.filter(|earlier| {
         earlier.state == TaskState::HandedOff && earlier.handed_off_in == Some(handoff.id)
     }))
-}
-
-/// Hive's own word about a task. The key makes it the same entry after a restore.
-pub fn notice(task: &Task, to: &Author, key: &str, body: String) -> NewEntry {
-    let key = Key::nearest(&format!("{key}:{}", task.id));
-    NewEntry {
-        kind: Kind::known(Kind::NOTICE),
-        category: Some(Kind::NOTICE.into()),
-        to: Some(to.address()),
-        reply_to: Some(task.id),
-        ..NewEntry::message(key, WorkerId::nearest("tasks"), body)
-    }
 }

@@ -6,6 +6,7 @@
 use hive_protocol::{
     address::Author,
     lease::Resource,
+    limits,
     path_pattern::PathPattern,
     task::{NextRequest, NextTask, Task},
 };
@@ -43,12 +44,24 @@ struct Obstacles {
 }
 
 impl Obstacles {
-    async fn load(pool: &PgPool, vault: VaultId, asker: &Author) -> Result<Self> {
+    async fn load(
+        pool: &PgPool,
+        vault: VaultId,
+        asker: &Author,
+        reported: &[Resource],
+    ) -> Result<Self> {
+        let mut changed = worktrees::changed_by_others(pool, vault, asker).await?;
+        changed.extend(
+            reported
+                .iter()
+                .take(limits::LEASES_PER_REQUEST)
+                .map(Resource::pattern),
+        );
         let leases = leases::list(pool, vault).await?.leases;
         let others = leases.iter().filter(|lease| lease.holder() != *asker);
         Ok(Self {
             leased: others.map(|lease| lease.resource.pattern()).collect(),
-            changed: worktrees::changed_by_others(pool, vault, asker).await?,
+            changed,
         })
     }
 }
@@ -91,7 +104,7 @@ async fn choose(pool: &PgPool, member: &Member, request: &NextRequest) -> Result
         };
         after = (last.rank, last.seq);
         if obstacles.is_none() && page.iter().any(|it| !it.paths.is_empty()) {
-            obstacles = Some(Obstacles::load(pool, vault, &asker).await?);
+            obstacles = Some(Obstacles::load(pool, vault, &asker, &request.changed).await?);
         }
         if let Some(Obstacles { leased, changed }) = &obstacles {
             page.retain(|it| !it.touches(leased));

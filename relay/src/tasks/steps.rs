@@ -6,6 +6,7 @@ use hive_protocol::{
     limits,
     problem::{Code, Rejection},
     question::is_from_person,
+    ruling::{Cause, Ruling},
     task::{Attempt, NewTask, Task, TaskState, TaskStep},
 };
 use uuid::Uuid;
@@ -31,7 +32,7 @@ pub async fn apply(
         TaskStep::Done(attempt) => {
             let task = or_refuse!(lifecycle::find(transaction, attempt.task).await?);
             or_refuse!(lifecycle::check_worker(&task, attempt, step));
-            lifecycle::end(transaction, task, TaskState::Done).await?;
+            lifecycle::finish(transaction, task, step.id).await?;
             APPLIED
         }
         TaskStep::Release(attempt) => {
@@ -43,12 +44,11 @@ pub async fn apply(
         TaskStep::Reclaim(attempt) => {
             let task = or_refuse!(lifecycle::find(transaction, attempt.task).await?);
             or_refuse!(lifecycle::check_attempt(&task, attempt));
-            let is_own = task.worker.as_ref() == Some(&step.author);
-            let cause = match is_own {
-                true => "its worker has ended".into(),
-                false => format!("{} reclaimed it", step.author),
+            let cause = Cause::Step {
+                by: step.author.clone(),
+                step: step.id,
             };
-            reclaim(transaction, task, &cause).await
+            reclaim(transaction, task, cause).await
         }
         TaskStep::Cancel { task } => cancel(transaction, step, task).await,
     }
@@ -165,32 +165,28 @@ async fn take(
     APPLIED
 }
 
-/// Returns a taken task to the queue. `cause` is in Hive's own words.
+/// Returns a taken task to the queue.
 pub(super) async fn reclaim(
     transaction: &mut VaultTransaction,
     task: Task,
-    cause: &str,
+    cause: Cause,
 ) -> Result<Applied> {
     let Some(worker) = task.worker.clone() else {
         return APPLIED;
     };
-    let id = task.id;
-    let key = format!("reclaimed:{}", task.attempt);
-    let lost = format!("Task {id} is open again, because {cause}. It is no longer yours.");
-    let mut notices = vec![lifecycle::notice(&task, &worker, &key, lost)];
-    if let Some(terms) = &task.handoff {
-        let body = format!(
-            "{worker} did not finish handoff {id}, so it is open to {} again for an hour. If the \
-             work is not needed any more: hive handoff cancel {id}",
-            terms.to
-        );
-        notices.push(lifecycle::notice(
-            &task,
-            &task.from,
-            &format!("{key}:sender"),
-            body,
-        ));
-    }
+    let attempt = task.current_attempt();
+    let lost = Ruling::Reclaimed {
+        attempt,
+        worker: worker.clone(),
+        cause,
+    };
+    let reopened = task.handoff.as_ref().map(|terms| Ruling::HandoffReopened {
+        attempt,
+        worker: worker.clone(),
+        from: task.from.clone(),
+        to: terms.to.clone(),
+    });
+    let notices = [lost].iter().chain(&reopened).map(Ruling::entry).collect();
     let vault = transaction.vault.id;
     let now = transaction.now;
     let role = task.role.as_ref();
@@ -233,11 +229,13 @@ async fn cancel(
         return refuse(Code::IllegalStep, detail, &next_step);
     }
     let others = task.worker.iter().filter(|worker| **worker != step.author);
-    let notices = others.map(|worker| {
-        let body = format!("{} cancelled task {id}. Stop work on it.", step.author);
-        lifecycle::notice(&task, worker, "cancelled", body)
+    let cancelled = others.map(|worker| Ruling::Cancelled {
+        task: id,
+        worker: worker.clone(),
+        by: step.author.clone(),
+        step: step.id,
     });
-    let notices = notices.collect();
+    let notices = cancelled.map(|ruling| ruling.entry()).collect();
     lifecycle::end(transaction, task, TaskState::Cancelled).await?;
     Ok(Ok(notices))
 }

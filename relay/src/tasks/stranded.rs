@@ -1,9 +1,8 @@
 //! Returns the tasks of machines that are silent or revoked to the queue.
 
 use hive_protocol::{
-    entry::NewEntry,
-    names::{Key, Kind, WorkerId},
-    task::{TaskState, TaskStep},
+    ruling::{Cause, Ruling},
+    task::TaskState,
 };
 use sqlx::FromRow;
 use uuid::Uuid;
@@ -28,7 +27,7 @@ struct Quiet {
 pub async fn overdue(relay: &Relay) -> Result<Vec<Overdue>> {
     let timeout = relay.settings.task_timeout;
     let query = sqlx::query_as::<_, Quiet>(
-        "select v.id, v.name, t.id as item, taken_on as machine, silent_seconds
+        "select v.id, v.name, is_encrypted, t.id as item, taken_on as machine, silent_seconds
          from tasks t join vaults v on v.id = t.vault_id
              left join lateral (
                  select extract(
@@ -71,23 +70,14 @@ pub async fn reclaim(transaction: &mut VaultTransaction, id: Uuid) -> Result<()>
     let query = query.bind(transaction.vault.id).bind(task.machine_id);
     let cause = match query.fetch_optional(transaction.connection()).await? {
         Some(true) => return Ok(()),
-        Some(false) => "its worker's machine has been silent",
-        None => "its worker's machine has left the vault",
+        Some(false) => Cause::MachineSilent,
+        None => Cause::MachineLeft,
     };
-    let key = Key::nearest(&format!("reclaim:{}:{id}", task.attempt));
-    let step = NewEntry {
-        kind: Kind::known(Kind::TASK),
-        data: Some(serde_json::to_value(TaskStep::Reclaim(
-            task.current_attempt(),
-        ))?),
-        reply_to: Some(id),
-        ..NewEntry::message(
-            key,
-            WorkerId::nearest("tasks"),
-            format!("Reclaimed: {cause}."),
-        )
+    let step = Ruling::Stranded {
+        attempt: task.current_attempt(),
+        cause: cause.clone(),
     };
-    transaction.announce(&step).await?;
+    transaction.announce(&step.entry()).await?;
     for notice in steps::reclaim(transaction, task, cause)
         .await?
         .unwrap_or_default()

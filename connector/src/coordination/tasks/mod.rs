@@ -21,16 +21,17 @@ use uuid::Uuid;
 pub use self::next::{Next, Outcome, next};
 use super::roster;
 use crate::{
+    encryption::Routes,
     home::vault_id::VaultId,
     outbound::{self, attachments},
-    relay::{Failure, VaultRoutes},
+    relay::Failure,
     store::workers::Via,
     worker::session::{NotApplied, Session},
     workstation::Workstation,
 };
 
 /// Asking also shows that the relay is there, so that nothing is queued while it is away.
-async fn routes<'a>(workstation: &'a Workstation, vault: &'a VaultId) -> Result<VaultRoutes<'a>> {
+async fn routes<'a>(workstation: &'a Workstation, vault: &'a VaultId) -> Result<Routes<'a>> {
     let routes = workstation.routes(vault)?;
     routes.require(&capability::for_kind(Kind::TASK)).await?;
     Ok(routes)
@@ -155,17 +156,17 @@ async fn try_ending(session: &Session, id: Uuid, ending: Ending, words: &str) ->
 pub async fn list(workstation: &Workstation, vault: &VaultId, limit: u32) -> Result<Tasks> {
     let routes = routes(workstation, vault).await?;
     let mut tasks = Vec::new();
+    let mut offset = 0;
     loop {
-        let offset = tasks.len() as u32;
         let query = TaskQuery {
             offset: Some(offset),
             limit: Some(limit.saturating_sub(offset).min(limits::TASKS_PER_PAGE)),
             ..TaskQuery::default()
         };
-        let Tasks { tasks: page, total } = routes.tasks(&query).await?;
-        let is_last = page.is_empty();
+        let (Tasks { tasks: page, total }, served) = routes.tasks(&query).await?;
         tasks.extend(page);
-        if is_last || tasks.len() as u64 >= total.min(limit.into()) {
+        offset += served as u32;
+        if served == 0 || u64::from(offset) >= total.min(limit.into()) {
             return Ok(Tasks { tasks, total });
         }
     }
@@ -178,5 +179,5 @@ pub async fn own(session: &Session) -> Result<Vec<Task>> {
         ..TaskQuery::default()
     };
     let routes = routes(&session.workstation, &session.scope.vault).await?;
-    Ok(routes.tasks(&query).await?.tasks)
+    Ok(routes.tasks(&query).await?.0.tasks)
 }

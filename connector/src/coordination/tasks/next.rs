@@ -9,9 +9,12 @@ use std::{
 use anyhow::Result;
 use hive_protocol::{
     entry::NewEntry,
+    lease::Resource,
+    limits,
     names::Kind,
     problem::Code,
-    task::{NextRequest, NextTask, Task, TaskStep},
+    task::{NextRequest, NextTask, Task, TaskQuery, TaskState, TaskStep, Tasks},
+    worktree::ChangeSummary,
 };
 
 use crate::{
@@ -19,7 +22,7 @@ use crate::{
     home::wakeup::Wakeup,
     outbound::{self, post::Origin},
     relay::Failure,
-    store::{journal, vaults},
+    store::{journal, shared_worktrees, vaults},
     worker::session::{NotApplied, Session},
 };
 
@@ -76,6 +79,10 @@ async fn try_next(session: &Session, obstacles: &mut BTreeSet<String>) -> Result
     let workstation = &session.workstation;
     let vault = &session.scope.vault;
     let routes = super::routes(workstation, vault).await?;
+    let changed = match routes.encrypted() {
+        Some(_) => paths_being_changed(session).await?,
+        None => Vec::new(),
+    };
     let mut refusals = 0;
     loop {
         let progress = workstation.store.read(|db| vaults::progress(db, vault))?;
@@ -83,6 +90,7 @@ async fn try_next(session: &Session, obstacles: &mut BTreeSet<String>) -> Result
             worker: session.worker.id.clone(),
             role: session.worker.role.clone(),
             witness: progress.newest_cursor(),
+            changed: changed.clone(),
         };
         let reserved = match routes.reserve_task(&request).await {
             Err(failure) if failure.code() == Some(Code::CursorDiverged) => {
@@ -111,6 +119,45 @@ async fn try_next(session: &Session, obstacles: &mut BTreeSet<String>) -> Result
             outcome => return outcome,
         }
     }
+}
+
+/// The paths of open tasks that other workers are changing. The relay knows the paths, but cannot
+/// read an encrypted vault's summaries.
+async fn paths_being_changed(session: &Session) -> Result<Vec<Resource>> {
+    let (workstation, vault) = (&session.workstation, &session.scope.vault);
+    let changed = workstation.store.read(|db| {
+        let mut changed = Vec::new();
+        for row in shared_worktrees::all(db, vault)? {
+            let summary = ChangeSummary::parse(
+                &shared_worktrees::summary(db, vault, row.id)?.unwrap_or_default(),
+            );
+            changed.extend(
+                summary
+                    .iter()
+                    .flat_map(|it| it.changed_by_others(&row.machine, &session.author())),
+            );
+        }
+        Ok(changed)
+    })?;
+    if changed.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (Tasks { tasks, .. }, _) = workstation
+        .routes(vault)?
+        .tasks(&TaskQuery::default())
+        .await?;
+    let open = tasks
+        .into_iter()
+        .filter(|task| task.state == TaskState::Open);
+    let is_changed = |path: &Resource| {
+        let pattern = path.pattern();
+        changed.iter().any(|other| other.overlaps(&pattern))
+    };
+    Ok(open
+        .flat_map(|task| task.paths)
+        .filter(is_changed)
+        .take(limits::LEASES_PER_REQUEST)
+        .collect())
 }
 
 async fn take(session: &Session, task: Task) -> Result<Next> {

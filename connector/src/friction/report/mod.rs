@@ -17,7 +17,7 @@ use hive_protocol::{
 
 pub use self::text::short;
 use self::timeline::Timeline;
-use crate::relay::VaultRoutes;
+use crate::encryption::Routes;
 
 pub struct Report {
     vault: VaultName,
@@ -29,7 +29,7 @@ pub struct Report {
 
 impl Report {
     pub async fn fetch(
-        routes: VaultRoutes<'_>,
+        routes: Routes<'_>,
         vault: &VaultName,
         query: &FrictionQuery,
     ) -> Result<Self> {
@@ -70,7 +70,7 @@ impl Report {
 }
 
 /// A row for each hour, worker and signal.
-pub async fn csv(routes: VaultRoutes<'_>, query: FrictionQuery) -> Result<String> {
+pub async fn csv(routes: Routes<'_>, query: FrictionQuery) -> Result<String> {
     Ok(routes
         .friction_csv(FrictionQuery {
             group_by: Some("machine,worker,role,signal".into()),

@@ -60,7 +60,7 @@ impl<'a> Chaos<'a> {
         // The release meets only the faults that it was built for.
         let first = [Kind::Upgrade, Kind::KillRelay, Kind::CutLink];
         Self {
-            visitors: Visitors::new(&relays[0]),
+            visitors: Visitors::new(&relays[0], &team.machines[0]),
             deck: if progress.is_upgraded.load(SeqCst) {
                 Vec::new()
             } else {
@@ -178,7 +178,7 @@ impl<'a> Chaos<'a> {
         first.sql("alter table entries add constraint closed check (false) not valid");
         self.seen
             .renumbered
-            .extend(super::labels_after(first, &head));
+            .extend(super::labels_after(first, self.team, &head));
         first.replace_database(Some(&file));
         second.resume_beside(first);
         self.restores.push(began..Instant::now());

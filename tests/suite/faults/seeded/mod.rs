@@ -10,6 +10,7 @@ mod visitors;
 mod work;
 
 use std::{
+    collections::HashSet,
     fs,
     path::PathBuf,
     sync::atomic::Ordering::SeqCst,
@@ -55,6 +56,8 @@ pub struct Plan {
     patience: Duration,
     /// Whether tasks, files and questions are part of it.
     has_work: bool,
+    /// Nothing appends over HTTP then, since that takes a key.
+    is_encrypted: bool,
 }
 
 impl Plan {
@@ -67,6 +70,7 @@ impl Plan {
             release: None,
             patience: Duration::from_secs(60),
             has_work: true,
+            is_encrypted: false,
         }
     }
 
@@ -136,14 +140,22 @@ fn shorten_polls(machine: &Workstation) {
 }
 
 /// The labels of the entries in the relay's log, private ones included.
-fn labels_after(relay: &Relay, seq: &str) -> Vec<String> {
-    let mut labels = relay.sql(&format!(
-        r#"select substring(convert_from(payload, 'UTF8') from '"body":"([^ "]+) ')
-           from entries
-           where seq > {seq} and convert_from(payload, 'UTF8') not like '%"kind":"%' order by seq"#
-    ));
-    labels.retain(|label| !label.is_empty());
-    labels
+fn labels_after(relay: &Relay, team: &Team, seq: &str) -> Vec<String> {
+    let bodies = match relay.recovery_key {
+        Some(_) => {
+            let keyrings = team
+                .machines
+                .iter()
+                .map(|it| it.keyring_with(relay.key_log()));
+            relay.messages_opened_by(&Vec::from_iter(keyrings), seq)
+        }
+        None => relay.sql(&format!(
+            r#"select coalesce(substring(text from '"body":"([^ "]+ )'), '')
+               from entries, convert_from(payload, 'UTF8') text
+               where seq > {seq} and text like '%"kind":"message"%' order by seq"#
+        )),
+    };
+    bodies.iter().map(|body| label(body).into()).collect()
 }
 
 /// Waits until something holds, or nothing has been read for as long as the plan allows.
@@ -177,12 +189,14 @@ pub fn run(plan: Plan, sabotage: impl FnOnce(&Relay, &[Workstation])) -> Finding
     let first = Relay::builder()
         .private()
         .binary(program)
+        .encrypted(plan.is_encrypted)
         .args(&["--rate-limit", "0"])
         .start();
     let second = first.sibling();
     let relays = [first, second];
     let team = Team::join(&plan, &relays);
-    let http_client = relays[0].machine(script::NAME).via(&team.proxies[0].url);
+    let http_client =
+        (!plan.is_encrypted).then(|| relays[0].machine(script::NAME).via(&team.proxies[0].url));
     let progress = Progress {
         is_upgraded: plan.release.is_none().into(),
         ..Progress::default()
@@ -209,7 +223,9 @@ pub fn run(plan: Plan, sabotage: impl FnOnce(&Relay, &[Workstation])) -> Finding
             .into_iter()
             .map(|traffic| scope.spawn(|| traffic.run()))
             .collect();
-        scope.spawn(|| script::run(http_client, &progress, burst.clamp(1, 200), random));
+        scope.spawn(|| {
+            http_client.map(|it| script::run(it, &progress, burst.clamp(1, 200), random))
+        });
         let with_work = team.machines.iter().zip(0..).filter(|_| plan.has_work);
         let progress = &progress;
         let work: Vec<_> = with_work
@@ -256,6 +272,13 @@ pub fn run(plan: Plan, sabotage: impl FnOnce(&Relay, &[Workstation])) -> Finding
         work: work_seen,
         ..gather(&mut chaos, &team, &progress, of_machines)
     };
+    for machine in &team.machines {
+        let log = machine.connector_log();
+        assert!(
+            !log.contains("has refused the"),
+            "an honest relay was doubted: {log}"
+        );
+    }
     let findings = checker::check(&seen);
     println!(
         "seed {}: {} entries, {} faults, {} reads, {} notices, {} leases, {} friction lines, \
@@ -277,6 +300,7 @@ pub fn run(plan: Plan, sabotage: impl FnOnce(&Relay, &[Workstation])) -> Finding
     );
     assert!(
         seen.sent.len() >= plan.entries
+            && seen.log.len() >= plan.entries / 2
             && !seen.leases.is_empty()
             && seen.work.added.is_empty() != plan.has_work,
         "the run was not whole"
@@ -292,7 +316,10 @@ fn gather(
 ) -> Observations {
     let mut seen = std::mem::take(&mut chaos.seen);
     seen.sent = std::mem::take(&mut progress.sent.lock().unwrap());
-    seen.log = labels_after(&chaos.relays[0], "0");
+    seen.log = labels_after(&chaos.relays[0], team, "0");
+    // Questions and answers have checks of their own.
+    let sent: HashSet<_> = seen.sent.iter().map(|it| label(&it.text)).collect();
+    seen.log.retain(|label| sent.contains(label.as_str()));
     for own in of_machines {
         seen.readings.extend(own.readings);
         seen.notices.extend(own.notices);
@@ -316,8 +343,11 @@ fn gather(
             .extend(bodies.map(|body| (machine.name.clone(), label(&body.unwrap()).into())));
     }
     // A machine whose clock is off counts LeanCTX's lines in earlier hours.
-    let observer = chaos.relays[0].machine("observer");
-    let totals = observer.get(&observer.path("friction?since=5d")).ok()["totals"].take();
+    let observer = chaos.relays[0].read_only(VAULT);
+    let totals = observer
+        .get(&format!("/v1/vaults/{VAULT}/friction?since=5d"))
+        .ok()["totals"]
+        .take();
     seen.friction_counted = totals[traffic::SIGNAL].as_u64().unwrap_or(0);
     seen
 }
@@ -327,8 +357,17 @@ fn nothing_is_lost_repeated_reordered_or_leaked() {
     assert_eq!(run(Plan::short(), |_, _| {}), Findings::default());
 }
 
+#[test]
+fn nor_in_an_encrypted_vault() {
+    let plan = Plan {
+        is_encrypted: true,
+        ..Plan::short()
+    };
+    assert_eq!(run(plan, |_, _| {}), Findings::default());
+}
+
 /// `HIVE_FAULT_SEED`, `HIVE_FAULT_ENTRIES` and `HIVE_FAULT_FAULTS` make it a long run, and
-/// `HIVE_TEST_RELEASE` starts it on a release.
+/// `HIVE_TEST_RELEASE` starts it on a release. `HIVE_FAULT_ENCRYPTED=1` encrypts its vault.
 #[test]
 #[ignore = "needs faketime and root: .ci/faults runs this"]
 fn nor_with_clocks_that_are_set_and_disks_that_fill() {
@@ -341,6 +380,7 @@ fn nor_with_clocks_that_are_set_and_disks_that_fill() {
         entries: setting("ENTRIES", 2_400),
         faults: setting("FAULTS", kinds.len()),
         release: std::env::var_os("HIVE_TEST_RELEASE").map(PathBuf::from),
+        is_encrypted: setting("ENCRYPTED", 0) == 1,
         kinds,
         ..Plan::short()
     };

@@ -2,7 +2,7 @@
 //!
 //! Agents read advice outside any fence, so paths in it are reduced.
 
-use hive_protocol::{
+use crate::{
     friction,
     insight::{Advice, ContendedLease, PredictedConflicts},
     lease::Resource,
