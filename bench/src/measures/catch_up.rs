@@ -36,20 +36,12 @@ pub fn measure(plan: &Plan) -> Result<Vec<Figure>> {
     let mut rates = Vec::new();
     let mut peaks = Vec::new();
     for workstation in &mut workstations {
-        let started = Instant::now();
-        workstation.resume();
-        wait_until_fetched(workstation, backlog)?;
-        rates.push(backlog as f64 / started.elapsed().as_secs_f64());
+        rates.push(rate(workstation, backlog)?);
         peaks.push(usage::peak_megabytes(
             workstation
                 .connector_pid()
                 .context("the connector has stopped")?,
         )?);
-        let unread = workstation.json(&["status"])["vaults"][0]["unread"].take();
-        ensure!(
-            unread == backlog,
-            "{backlog} entries were sent and {unread} are waiting to be read"
-        );
         workstation.stop();
     }
     let inbox = time_runs(plan, plan.samples / 40, || {
@@ -85,6 +77,20 @@ pub fn measure(plan: &Plan) -> Result<Vec<Figure>> {
             inbox,
         ),
     ])
+}
+
+/// Starts the connector, and returns the entries that it fetches in a second.
+pub fn rate(workstation: &mut Workstation, backlog: u64) -> Result<f64> {
+    let started = Instant::now();
+    workstation.resume();
+    wait_until_fetched(workstation, backlog)?;
+    let rate = backlog as f64 / started.elapsed().as_secs_f64();
+    let unread = workstation.json(&["status"])["vaults"][0]["unread"].take();
+    ensure!(
+        unread == backlog,
+        "{backlog} entries were sent and {unread} are waiting to be read"
+    );
+    Ok(rate)
 }
 
 /// Asks seldom while the end is far off, since asking takes time from the connector.

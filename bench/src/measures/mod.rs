@@ -5,6 +5,7 @@ mod bus;
 mod busy;
 mod catch_up;
 mod commands;
+mod encryption;
 mod fleet;
 mod friction;
 mod growth;
@@ -40,6 +41,8 @@ pub enum Measure {
     Bus,
     /// A connector behind a backlog
     CatchUp,
+    /// Sealing, opening and catching up in an encrypted vault
+    Encryption,
     /// `hive send` while the connector catches up for hundreds of agents
     Busy,
     /// A connector with nothing to do
@@ -75,6 +78,7 @@ impl Measure {
             Self::Fleet => fleet::measure(plan),
             Self::Bus => bus::measure(plan),
             Self::CatchUp => catch_up::measure(plan),
+            Self::Encryption => encryption::measure(plan),
             Self::Busy => busy::measure(plan),
             Self::Screening => screening::measure(plan),
             Self::Radar => radar::measure(plan),
