@@ -92,13 +92,16 @@ pub async fn invite(context: &Context, Invite { code }: Invite) -> Result<()> {
     );
     let shown = json!({
         "code": code, "command": command, "vault": vault.name(), "uses": terms.uses,
-        "expires_at": terms.expires_at, "replaces": terms.replaces,
+        "expires_at": terms.expires_at, "replaces": terms.replaces, "ephemeral": terms.is_ephemeral,
     });
     // Scripts run the standard output as one command.
     context.show(&shown, &command)?;
     if !context.json {
         let admitted = match &terms.replaces {
             Some(name) => format!("a machine in place of {name}"),
+            None if terms.is_ephemeral => {
+                pluralize(terms.uses.into(), "ephemeral machine", "ephemeral machines")
+            }
             None => pluralize(terms.uses.into(), "machine", "machines"),
         };
         warn(&format!(
@@ -178,7 +181,8 @@ async fn members(context: &Context) -> Result<()> {
         let holder = match &member.holder.kind {
             HolderKind::Machine { name, .. } => format!("@{name}"),
             HolderKind::Invite(terms) => format!(
-                "invite {}, {} left",
+                "{}invite {}, {} left",
+                if terms.is_ephemeral { "ephemeral " } else { "" },
                 terms.id,
                 pluralize(terms.uses.into(), "use", "uses")
             ),

@@ -183,7 +183,7 @@ fn tell_holder(
     };
     let body = format!(
         "Hive's guard: this worker {did} {what}, under your lease on {}.",
-        lease.resource
+        lease.resource.reduced()
     );
     let entry = NewEntry {
         to: Some(Address::Named(lease.machine.clone(), lease.worker.clone())),

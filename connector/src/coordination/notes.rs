@@ -8,6 +8,7 @@ use hive_protocol::{
     entry::NewEntry,
     names::{Key, Kind, NoteName},
     note::{Note, NoteEdit, NoteType, Revision},
+    redaction::MARKER,
     terminal::{one_line, pluralize},
     time::stamp,
 };
@@ -345,6 +346,8 @@ pub fn digest(workstation: &Workstation, vault: &VaultId) -> Result<Option<Strin
             total = total + usize::from(note.is_visible()) - usize::from(was_visible);
             foremost.extend(Some(note).filter(Note::is_visible));
         }
+        // In an encrypted vault, nobody has signed such a note's name.
+        foremost.retain(|note| note.current.body != MARKER);
         Ok((total > 0).then(|| overview(&foremost, total, DIGEST_NOTES)))
     })
 }

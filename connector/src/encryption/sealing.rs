@@ -78,12 +78,17 @@ impl EncryptedVault<'_> {
                 .map(|row| store::encryption::sealed(db, row.id))
                 .collect()
         })?;
-        // A restore may have lost its epoch for good.
-        let is_usable = |kept: &Option<RawEntry>| {
-            kept.as_ref()
-                .is_some_and(|it| keyring.has_keys_for(&it.body))
+        // Others hold an entry that is being healed as it was first sealed, by whichever seed.
+        let is_usable = |row: &OutboxRow, kept: &Option<RawEntry>| {
+            kept.as_ref().is_some_and(|it| match row.requeued_at {
+                Some(_) => keyring.has_keys_for(&it.body),
+                None => keyring.could_have_sealed(&it.body),
+            })
         };
-        let due = batch.iter().zip(&kept).filter(|(_, kept)| !is_usable(kept));
+        let due = batch
+            .iter()
+            .zip(&kept)
+            .filter(|(row, kept)| !is_usable(row, kept));
         let (due, home) = (
             Vec::from_iter(due.map(|(row, _)| row.clone())),
             home.clone(),
@@ -97,17 +102,24 @@ impl EncryptedVault<'_> {
         self.store.write_lazily(|db| {
             let mut entries = Vec::new();
             for (row, kept) in batch.iter().zip(kept) {
-                entries.extend(match (!is_usable(&kept)).then(|| sealed.next()).flatten() {
-                    None => kept.map(Ok),
-                    Some(Err(fault)) => Some(Err(fault)),
-                    Some(Ok((entry, files))) => {
-                        if !store::encryption::save_sealed(db, row, kept.as_ref(), &entry, &files)?
-                        {
-                            break;
+                entries.extend(
+                    match (!is_usable(row, &kept)).then(|| sealed.next()).flatten() {
+                        None => kept.map(Ok),
+                        Some(Err(fault)) => Some(Err(fault)),
+                        Some(Ok((entry, files))) => {
+                            if !store::encryption::save_sealed(
+                                db,
+                                row,
+                                kept.as_ref(),
+                                &entry,
+                                &files,
+                            )? {
+                                break;
+                            }
+                            Some(Ok(entry))
                         }
-                        Some(Ok(entry))
-                    }
-                });
+                    },
+                );
             }
             Ok(entries)
         })

@@ -127,18 +127,19 @@ impl Routes<'_> {
     }
 
     /// A page is empty only if it is the last.
-    pub async fn notes(self, after: u64) -> Result<NotePage> {
+    pub async fn notes(self, mut after: u64) -> Result<NotePage> {
         let mut page = self.relay.notes(after).await?;
         let Some(vault) = self.encrypted() else {
             return Ok(page);
         };
         loop {
-            let was_last = page.notes.is_empty();
+            let was_last = page.notes.is_empty() || page.next <= after;
             page.notes = vault.open_notes(page.notes).await?;
             if was_last || !page.notes.is_empty() {
                 return Ok(page);
             }
-            page = self.relay.notes(page.next).await?;
+            after = page.next;
+            page = self.relay.notes(after).await?;
         }
     }
 

@@ -24,6 +24,12 @@ use crate::{
     workstation::Workstation,
 };
 
+/// Names the vaults that were encrypted when the machine left, so that their unsent entries never go
+/// out in clear.
+pub(super) fn left_encrypted_setting(relay: RelayNumber) -> String {
+    format!("left_encrypted{}", relay.suffix())
+}
+
 /// Entries that the old identity never sent go out under the new one. Nothing changes, or all does.
 ///
 /// On another relay, a vault with the same name may be another project. Only the vault that was
@@ -83,6 +89,11 @@ pub async fn adopt_identity(
     next.save(&home)?;
     workstation.store.write(|db| {
         let unsent = outbox::never_stored(db, relay)?;
+        let left = db.setting::<String>(&left_encrypted_setting(relay))?;
+        let were_encrypted: Vec<VaultName> = left
+            .and_then(|json| serde_json::from_str(&json).ok())
+            .unwrap_or_default();
+        db.unset(&left_encrypted_setting(relay))?;
         retention::forget_identity(db, relay, keeps_name)?;
         vaults::set_identity(db, relay, next.credentials.machine_id)?;
         for OutboxRow {
@@ -92,6 +103,7 @@ pub async fn adopt_identity(
             .filter(|it| !sent_by_original.contains(&it.id))
         {
             let goes_on = workstation.has_joined(&vault)
+                && (workstation.is_encrypted(&vault) || !were_encrypted.contains(vault.name()))
                 && next
                     .kept_links
                     .as_ref()

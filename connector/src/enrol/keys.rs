@@ -228,12 +228,17 @@ pub async fn remove(vault: EncryptedVault<'_>, name_or_id: &str) -> Result<Vec<M
         HolderKind::Invite(terms) => terms.id.to_string() == wanted,
         HolderKind::Recovery => false,
     };
-    // It may be among those that the relay then reports as ended.
-    let known = vault.keyring()?;
     let before = vault.current().await?.keyring;
-    let mut holders = before.log().current().iter().chain(known.log().current());
-    let named = holders
-        .find(is_named)
+    // One that the relay has reported as ended may have left an invite for CI jobs open.
+    let former = || {
+        before
+            .log()
+            .former()
+            .filter(is_named)
+            .max_by_key(|it| it.added_in)
+    };
+    let named = before.log().current().iter().find(is_named).or_else(former);
+    let named = named
         .context("the vault has no such machine or open invite; `hive vault members` lists them")?;
     ensure!(
         before.membership().is_none_or(|me| me.key() != named.key()),

@@ -149,6 +149,10 @@ pub async fn join(home: &Home, joining: JoinOptions) -> Result<Joined> {
         .as_ref()
         .filter(|old| old.machine_id == enrolment.machine_id && old.relay_id == relay_id);
     let mut vaults = enrolment.starts_at.clone();
+    // Whoever joins with encryption does not take the relay's word that another vault is plain.
+    if !matches!(joining.access, Access::Invite) {
+        vaults.retain(|name, _| *name == enrolment.vault || encrypted_vaults.contains(name));
+    }
     vaults.extend(
         same_machine
             .map(|old| old.vaults.clone())
@@ -350,6 +354,11 @@ pub async fn leave(home: &Home, store: &Store, remote: &Remote) -> Result<u64> {
         let mut reserved = reserved_numbers(db)?;
         reserved.retain(|_, number| *number != remote.number);
         reserved.extend((unsent > 0).then_some((remote.credentials.relay_id, remote.number)));
+        let encrypted = serde_json::to_string(&remote.credentials.encrypted_vaults)?;
+        db.set(
+            &identity_change::left_encrypted_setting(remote.number),
+            encrypted,
+        )?;
         db.set(RESERVED_NUMBERS, serde_json::to_string(&reserved)?)?;
         Ok(unsent)
     })?;

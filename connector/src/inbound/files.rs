@@ -87,7 +87,7 @@ pub async fn download(
         None => None,
     };
     let served_hash = sealed.as_ref().map_or(hash, |it| &it.sealed.sha256);
-    let partial = whole.with_extension("partial");
+    let partial = blobs::path(home, served_hash).with_extension("partial");
     let mut file = files::private()
         .write(true)
         .truncate(!can_resume)

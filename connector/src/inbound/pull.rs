@@ -323,6 +323,9 @@ pub async fn retry_unreadable(workstation: &Workstation, vault: &VaultId) -> Res
             workstation.store.write_lazily(|db| {
                 PageRouter::new(workstation, db, vault, clock::relay_now(db, vault.relay())?)?
                     .route(db, &entry, removed_in)?;
+                if let Some(seq) = entry.seq.filter(|_| entry.sent.kind.as_str() == Kind::NOTE) {
+                    notes::fetch_again_from(db, vault, seq)?;
+                }
                 unreadable::remove(db, &kept)
             })?;
         }

@@ -75,7 +75,7 @@ async fn release(
         {
             break;
         }
-        freed.push(resource.to_string());
+        freed.push(resource.reduced());
         let request = LeaseRequest {
             resource,
             worker: worker.id.clone(),

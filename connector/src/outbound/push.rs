@@ -16,7 +16,6 @@ use crate::{
     encryption::{EncryptedVault, Routes},
     home::vault_id::VaultId,
     outbound::notice,
-    platform::clock::Millis,
     relay::Failure,
     store,
     store::{
@@ -133,9 +132,9 @@ impl Pusher {
             response.results.len(),
             batch.len()
         );
-        if sealed.is_some() {
-            for (row, result) in batch.iter().zip(&mut response.results) {
-                reconsider(routes, row, result, workstation.store.clock.now()).await?;
+        for (row, result) in batch.iter().zip(&mut response.results) {
+            if sealed.is_some() && result.status == AppendStatus::Conflict {
+                compare_with_stored(routes, row, result).await?;
             }
         }
         self.is_in_step = true;
@@ -148,7 +147,9 @@ impl Pusher {
             let mut pushed = Pushed::Deferred;
             for (row, result) in batch.into_iter().zip(response.results) {
                 let was_deferred = row.state == State::Deferred;
-                if record_result(db, row, result)? != State::Deferred || !was_deferred {
+                if record_result(db, row, result, sealed.is_some())? != State::Deferred
+                    || !was_deferred
+                {
                     pushed = Pushed::Some;
                 }
             }
@@ -227,37 +228,42 @@ async fn seal(
     Ok(sealed)
 }
 
-/// For the relay's answer to a sealed entry.
-async fn reconsider(
+/// The relay cannot tell that two sealings have one content, so a conflict may be a duplicate.
+async fn compare_with_stored(
     routes: Routes<'_>,
     row: &OutboxRow,
     result: &mut AppendResult,
-    now: Millis,
 ) -> Result<()> {
-    // It cannot tell that two sealings have one content.
-    if result.status == AppendStatus::Conflict {
-        match routes.entry(row.id).await {
-            Ok(stored) if stored.sent.has_content_of(&row.entry) => {
-                (result.status, result.seq, result.error) =
-                    (AppendStatus::Duplicate, stored.seq, None);
-            }
-            Err(failure) if failure.is_outage() => return Err(failure.into()),
-            _ => {}
+    match routes.entry(row.id).await {
+        Ok(stored) if stored.sent.has_content_of(&row.entry) => {
+            (result.status, result.seq, result.error) = (AppendStatus::Duplicate, stored.seq, None);
         }
-    }
-    // Its words are not signed, and would reach an agent as a notice.
-    if let Some(error) = result.error.as_mut().filter(|_| !row.is_awaited(now)) {
-        *error = Rejection::new(error.code, Problem::from(error.code).detail);
+        Err(failure) if failure.is_outage() => return Err(failure.into()),
+        _ => {}
     }
     Ok(())
 }
 
-fn record_result(db: &Db, row: OutboxRow, result: AppendResult) -> Result<State> {
+fn record_result(
+    db: &Db,
+    row: OutboxRow,
+    mut result: AppendResult,
+    is_encrypted: bool,
+) -> Result<State> {
     // A command may have sent the same batch and settled it first.
     if outbox::state_of(db, row.id)? != Some(row.state) {
         return Ok(State::Stored);
     }
-    save(db, &settlement::after_answer(row, result, db.now()))
+    let now = db.now();
+    // The relay's words are not signed, and would reach an agent as a notice.
+    if let Some(error) = result
+        .error
+        .as_mut()
+        .filter(|_| is_encrypted && !row.is_awaited(now))
+    {
+        *error = Rejection::new(error.code, Problem::from(error.code).detail);
+    }
+    save(db, &settlement::after_answer(row, result, now))
 }
 
 fn save(db: &Db, row: &OutboxRow) -> Result<State> {

@@ -170,8 +170,13 @@ pub async fn expiries(workstation: &Workstation, vault: &VaultId) -> Result<()> 
         ))
     })?;
     for refused in &unheard {
+        // The reason may be in the relay's words, which are not signed.
+        let unsigned = workstation
+            .is_encrypted(vault)
+            .then(|| "it was refused; run the command again to see why".into());
         let told = OutboxRow {
             awaited_until: None,
+            failure: unsigned.or(refused.failure.clone()),
             ..refused.clone()
         };
         workstation

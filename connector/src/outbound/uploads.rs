@@ -5,7 +5,7 @@ use std::{
     io::{Read, Seek, SeekFrom},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use hive_protocol::{
     blob::{BlobHash, UploadQuery},
     capability,
@@ -42,7 +42,10 @@ pub async fn send(
     let mut file = File::open(blobs::path(&workstation.home, hash))
         .map_err(|_| Unsendable("This machine's copy is gone. Send it again."))?;
     let size = file.metadata()?.len();
-    let takes_parts = routes.has(capability::BLOBS).await?;
+    let takes_parts = routes
+        .has(capability::BLOBS)
+        .await
+        .map_err(|it| routes.for_agents(it))?;
     ensure!(
         takes_parts || matches!(owner, BlobOwner::Run(_)),
         Unsendable("The relay is too old to keep files. Upgrade hive-relay, and send it again.")
@@ -76,6 +79,15 @@ pub async fn send(
                     && length > MIN_BATCH_BYTES =>
             {
                 max_length = length / 2;
+            }
+            Err(failure)
+                if failure.code() == Some(Code::LimitReached)
+                    && workstation.is_encrypted(vault) =>
+            {
+                bail!(Unsendable(
+                    "The vault's files would pass their quota. Send less, or ask the relay's operator \
+                     for a higher --file-quota."
+                ))
             }
             Err(failure) => return Err(routes.for_agents(failure).into()),
         }

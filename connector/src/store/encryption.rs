@@ -51,7 +51,7 @@ pub fn save_sealed(
 /// Whether this very sending is here already, from another place in the log.
 pub fn is_replay(db: &Db, vault: &VaultId, served: &LogEntry) -> Result<bool> {
     let sql = "select count(*) from entries indexed by entries_by_id
-        where id = ? and vault = ? and seq <> ? and entry -> 'sent_at' is nullif(?, 'null')";
+        where id = ? and vault = ? and seq is not null and seq is not ? and entry -> 'sent_at' is nullif(?, 'null')";
     let sent_at = serde_json::to_string(&served.sent.sent_at)?;
     Ok(db.count(
         sql,

@@ -118,13 +118,19 @@ pub fn add(
 /// is used anew after retention. Only the last is a new entry.
 pub fn recognise(db: &Db, vault: &VaultId, entry: &LogEntry, is_own: bool) -> Result<bool> {
     let sql = format!(
-        "{SELECT} indexed by entries_by_id where id = ? and vault = ? order by position desc"
+        "{SELECT} indexed by entries_by_id where id = ? and vault = ?
+         order by entry -> 'sent_at' is nullif(?, 'null') desc, position desc"
     );
+    let sent_at = serde_json::to_string(&entry.sent.sent_at)?;
     let Some(JournalRow {
         position,
         entry: held,
         ..
-    }) = db.first(&sql, (entry.id.as_bytes(), vault.as_str()), journal_row)?
+    }) = db.first(
+        &sql,
+        (entry.id.as_bytes(), vault.as_str(), sent_at),
+        journal_row,
+    )?
     else {
         return Ok(false);
     };

@@ -64,6 +64,12 @@ pub fn mark_wanted(db: &Db, vault: &VaultId, seq: u64) -> Result<()> {
     .map(drop)
 }
 
+/// For a note that was passed over because its key had not come.
+pub fn fetch_again_from(db: &Db, vault: &VaultId, seq: u64) -> Result<()> {
+    let sql = "update vaults set notes_seq = min(notes_seq, max(? - 1, 0)) where name = ?";
+    db.run(sql, (seq, vault.as_str())).map(drop)
+}
+
 /// The first page of a history replaces whatever was known from another.
 pub fn save_page(db: &Db, vault: &VaultId, page: &NotePage) -> Result<()> {
     vaults::ensure(db, vault)?;

@@ -220,7 +220,8 @@ impl Keyring {
             return Ok(None);
         };
         let Some(member) = self.log().machine_named(name) else {
-            let names = Vec::from_iter(self.log().machines().map(|(_, name)| name.as_str()));
+            let mut names = Vec::from_iter(self.log().machines().map(|(_, name)| name.as_str()));
+            names.sort_unstable();
             return Err(Invalid(format!(
                 "the vault has no machine named {name}. Its machines are: {}",
                 names.join(", ")
@@ -322,12 +323,13 @@ impl LogEntry {
                 ),
             );
         }
-        let bare = |entry: RawEntry| NewEntry {
+        // Without `reply_to` and a role, it cannot pass for somebody's answer.
+        let marker = redaction::is_marker(&self.sent).then(|| NewEntry {
             key: Key::nearest(&self.id.to_string()),
-            ..NewEntry::clone(&entry)
-        };
-        let marker = redaction::is_marker(&self.sent)
-            .then(|| bare(outline(&self.sent, String::new(), None)))?;
+            reply_to: None,
+            role: None,
+            ..NewEntry::clone(&self.sent)
+        })?;
         Some(self.with(redaction::marker_for(&marker.into()).ok()?))
     }
 }

@@ -101,6 +101,16 @@ impl Keyring {
         named.all(|(id, _)| self.epochs.contains_key(&id))
     }
 
+    /// Whether this holder could have sealed it with the keys that it has now. A restore can lose an
+    /// epoch for good, and a machine that joins again has another seed.
+    pub fn could_have_sealed(&self, text: &str) -> bool {
+        let named = text.strip_prefix(SEALED_PREFIX).and_then(split_epoch);
+        let epoch = named.and_then(|(id, _)| self.epochs.get(&id));
+        epoch
+            .zip(self.membership())
+            .is_some_and(|(epoch, me)| me.includes(epoch.number))
+    }
+
     pub(super) fn decode(&self, text: &str) -> Result<(&Epoch, Vec<u8>), Flaw> {
         let (id, digits) = text
             .strip_prefix(SEALED_PREFIX)

@@ -3,7 +3,7 @@
 //! Every record changes the holders and starts an *epoch*, which is a new key that is wrapped to
 //! each of them. The relay only keeps the records in order.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use base64::prelude::*;
 use chrono::{DateTime, Utc};
@@ -152,6 +152,8 @@ pub struct KeyLog {
     hashes: Vec<Bytes32>,
     current: Vec<Membership>,
     former: HashMap<Bytes32, Membership>,
+    /// The keys of former holders, and those that were removed in records which a restore has lost.
+    barred: BTreeSet<Bytes32>,
 }
 
 impl KeyLog {
@@ -162,6 +164,7 @@ impl KeyLog {
             hashes: Vec::new(),
             current: Vec::new(),
             former: HashMap::new(),
+            barred: BTreeSet::new(),
         }
     }
 
@@ -202,6 +205,10 @@ impl KeyLog {
 
     pub fn find_current(&self, key: &Bytes32) -> Option<&Membership> {
         self.current.iter().find(|it| it.key() == *key)
+    }
+
+    fn has_had(&self, key: &Bytes32) -> bool {
+        self.barred.contains(key) || self.find_current(key).is_some()
     }
 
     pub fn machines(&self) -> impl Iterator<Item = (Uuid, &MachineName)> {
@@ -255,6 +262,7 @@ impl KeyLog {
         let removed_in = Some(self.records.len());
         for before in std::mem::replace(&mut self.current, holders) {
             if !statement.wrapped.contains_key(&before.key()) {
+                self.barred.insert(before.key());
                 self.former.insert(
                     before.key(),
                     Membership {
@@ -264,6 +272,7 @@ impl KeyLog {
                 );
             }
         }
+        self.barred.extend(statement.change.remove);
         self.hashes.push(record.hash());
         self.records.push(record);
         Ok(())
@@ -320,7 +329,9 @@ impl KeyLog {
             let is_taken =
                 |it: &Membership| it.key() == holder.keys.signing || it.holder.clashes_with(holder);
             require!(
-                self.find(&holder.keys.signing).is_none() && !holders.iter().any(is_taken),
+                !self.has_had(&holder.keys.signing)
+                    && !change.remove.contains(&holder.keys.signing)
+                    && !holders.iter().any(is_taken),
                 "it adds a key, a name or an id that is taken"
             );
             holders.push(Membership {
@@ -340,7 +351,12 @@ impl KeyLog {
         is_removed: impl Fn(&Membership) -> bool,
         spares_ephemeral: bool,
     ) -> Change {
-        let removed: Vec<_> = self.current.iter().filter(|it| is_removed(it)).collect();
+        let removed: Vec<_> = self
+            .current
+            .iter()
+            .chain(self.former())
+            .filter(|it| is_removed(it))
+            .collect();
         let is_exposed = |it: &Membership| match &it.holder.kind {
             HolderKind::Invite(terms) => removed.iter().any(|gone| {
                 it.added_by == gone.key()
@@ -358,29 +374,50 @@ impl KeyLog {
         }
     }
 
-    /// For two logs that have parted, as after a restore: the change that gives `other` what only
-    /// this one has. `None` if `other` cannot be trusted, because it has another first record, or one
-    /// from a holder that this log has removed.
+    /// For two logs that have parted, as after a restore: the change that gives `other` every
+    /// removal of this one, and its machines and recovery key. `None` if `other` cannot be trusted,
+    /// because it has another first record, only goes back, or has a record from a holder that this
+    /// log has removed.
     pub fn missing_from(&self, other: &Self) -> Option<Change> {
         let pairs = self.hashes.iter().zip(&other.hashes);
         let shared = pairs.take_while(|(one, other)| one == other).count();
+        let theirs = &other.records[shared..];
         let is_trusted = |record: &Record| {
             record
                 .parse()
-                .is_ok_and(|it| !self.former.contains_key(&it.signer))
+                .is_ok_and(|it| !self.barred.contains(&it.signer))
         };
-        if shared == 0 || !other.records[shared..].iter().all(is_trusted) {
+        if shared == 0 || theirs.is_empty() || !theirs.iter().all(is_trusted) {
             return None;
         }
-        let mut change = other.removal(|it| self.former.contains_key(&it.key()), true);
-        let stays = |it: &&Membership| !change.remove.contains(&it.key());
-        let is_missing = |own: &&Membership| {
-            let mut staying = other.current.iter().filter(stays);
-            other.find(&own.key()).is_none()
-                && !staying.any(|it| it.holder.clashes_with(&own.holder))
+        let mut remove: BTreeSet<_> = self.barred.difference(&other.barred).copied().collect();
+        remove.extend(
+            other
+                .removal(|it| self.barred.contains(&it.key()), true)
+                .remove,
+        );
+        let mut add = Vec::new();
+        // The relay has lost the invites too.
+        let is_kept = |own: &&Membership| {
+            !other.has_had(&own.key()) && !matches!(own.holder.kind, HolderKind::Invite(_))
         };
-        let missing = self.current.iter().filter(is_missing);
-        change.add = missing.map(|it| it.holder.clone()).collect();
-        Some(change)
+        for own in self.current.iter().filter(is_kept) {
+            let mut staying = other
+                .current
+                .iter()
+                .filter(|it| !remove.contains(&it.key()));
+            if !staying.any(|it| it.holder.clashes_with(&own.holder)) {
+                add.push(own.holder.clone());
+                // The new record will not show that it has seen this invite's key.
+                let invite = other
+                    .find_current(&own.added_by)
+                    .filter(|it| matches!(it.holder.kind, HolderKind::Invite(_)));
+                remove.extend(invite.map(Membership::key));
+            }
+        }
+        Some(Change {
+            add,
+            remove: remove.into_iter().collect(),
+        })
     }
 }

@@ -51,7 +51,7 @@ impl Keyring {
             task.files = Files::default();
             task.handoff
                 .iter_mut()
-                .for_each(|it| (it.branch, it.commit) = (None, None));
+                .for_each(|it| (it.branch, it.commit, it.continues) = (None, None, None));
             return Ok(());
         }
         let signed = match (task.as_handoff(), &mut task.handoff) {

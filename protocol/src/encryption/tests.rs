@@ -106,6 +106,32 @@ fn only_a_current_holder_extends_the_log_and_an_invite_admits_one_machine() {
 }
 
 #[test]
+fn a_removal_outlasts_a_merge_with_a_log_that_never_had_the_machine() {
+    let [laptop, stale] = team(["laptop", "stale"]);
+    let seed = Secret::random();
+    let with_thief = laptop.changed(adding([holder("thief", &seed)])).unwrap();
+    let thief = Keyring::new(seed, with_thief.clone());
+    let own = with_log(&laptop, &with_thief)
+        .changed(removing(&thief))
+        .unwrap();
+    assert_eq!(own.missing_from(laptop.log()), None);
+
+    let fork = stale
+        .changed(adding([holder("desk", &Secret::random())]))
+        .unwrap();
+    let merged = with_log(&laptop, &fork)
+        .changed(own.missing_from(&fork).unwrap())
+        .unwrap();
+    assert!(
+        merged
+            .missing_from(&with_thief)
+            .unwrap()
+            .remove
+            .contains(&thief.seed().public_keys().signing)
+    );
+}
+
+#[test]
 fn a_new_holder_opens_the_past_and_a_removed_one_neither_opens_nor_signs_the_future() {
     let [laptop, desk] = team(["laptop", "desk"]);
     let past = seal(&desk, message("past"));

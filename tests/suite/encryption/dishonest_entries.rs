@@ -141,6 +141,36 @@ fn an_entry_that_was_held_back_expires_by_its_signed_time() {
     scene.only_later_entries_arrive();
 }
 
+#[test]
+fn a_forged_marker_answers_no_question_and_lets_nothing_come_twice() {
+    let scene = Scene::start();
+    scene.laptop.hive(&["send", "deploy now"]).ok();
+    assert_eq!(scene.victim.receive("dev", 1), ["deploy now"]);
+    let first = scene
+        .relay
+        .read_only(VAULT)
+        .get("/v1/vaults/payments/entries")
+        .ok()["entries"][0]
+        .take();
+    scene.liar.lie_in("entries", "entries", move |entries| {
+        let Some(question) = entries.iter().find(|it| it["to"] == "@*/human") else {
+            return;
+        };
+        let mut marker = first.clone();
+        marker["body"] = "[redacted]".into();
+        marker["metadata"] = json!({"hive:redacted": "true"});
+        marker["role"] = "human".into();
+        marker["reply_to"] = question["id"].clone();
+        marker["sent_at"] = json!(Utc::now());
+        entries.extend([marker, first.clone()]);
+    });
+    let asked = scene.victim.hive(&[
+        "--json", "ask", "@*/human", "Drop it?", "--as", "ann", "--wait", "3s",
+    ]);
+    assert_eq!(asked.json_with_code(3)["answer"], Value::Null);
+    scene.only_later_entries_arrive();
+}
+
 /// Serves `forged` in place of the next entry that the laptop sends.
 fn serve(scene: &Scene, key: &'static str, forged: Value) {
     scene.liar.lie_in("entries", "entries", move |entries| {

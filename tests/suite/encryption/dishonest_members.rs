@@ -145,6 +145,45 @@ fn a_key_log_that_is_rolled_back_or_replaced_brings_no_removed_machine_back() {
     assert_eq!(members(&scene.victim), ["laptop", "victim"]);
 }
 
+#[test]
+fn a_key_log_that_is_cut_short_and_then_served_again_brings_none_back_either() {
+    let scene = Scene::start();
+    let before_thief = scene.victim.keyring().log().records().len();
+    let mut thief = Workstation::joined(&scene.relay, "thief");
+    thief.stop();
+    scene.victim.hive(&["vault", "remove", "thief"]).ok();
+    let whole = scene.relay.key_log();
+    for (length, last_shared) in [
+        (before_thief, Some("0".repeat(64))),
+        (whole.len() - 1, None),
+    ] {
+        let records = whole[..length].to_vec();
+        scene.liar.lie(move |served| {
+            if served.route == "key-log/query" {
+                let is_from_start = served.json["last_shared"].is_null();
+                served.json["length"] = length.into();
+                served.json["records"] = json!(if is_from_start { &records[..] } else { &[] });
+                served.json["last_shared"] = last_shared.clone().filter(|_| !is_from_start).into();
+            }
+        });
+        sends_past(&scene, &[thief.keyring_with(whole.clone())]);
+        assert_eq!(scene.victim.keyring().log().records(), whole);
+    }
+}
+
+#[test]
+fn a_join_with_a_key_adds_no_vault_that_the_relay_calls_plain() {
+    let scene = Scene::start();
+    scene.liar.lie(|served| {
+        if served.route == "machines" {
+            served.json["starts_at"]["other"] = json!(chrono::Utc::now());
+        }
+    });
+    let desk = Workstation::new("desk").join_invited(&scene.laptop, &scene.relay, &scene.liar.url);
+    desk.hive(&["send", "--vault", "other", "confidential"])
+        .fails_with("has not joined");
+}
+
 fn deny_encryption(served: &mut Served) {
     if served.route.starts_with("key-log") {
         (served.status, served.json) = (404, json!(Problem::from(Code::NotFound)));

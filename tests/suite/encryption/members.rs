@@ -196,7 +196,7 @@ fn a_private_entry_is_closed_to_other_members() {
     laptop
         .hive(&["send", "--as", "ann", "--private", "--to", "@dsek", "lost"])
         .ok();
-    assert!(laptop.receive("ann", 1)[0].contains("Its machines are: laptop, desk, cloud"));
+    assert!(laptop.receive("ann", 1)[0].contains("Its machines are: cloud, desk, laptop"));
 }
 
 #[test]
@@ -242,6 +242,39 @@ fn an_invite_ends_with_its_uses_its_revocation_or_a_machine_that_has_seen_it() {
         .delete(&format!("/v1/admin/invites/{id}"))
         .ok();
     assert_eq!(open_invites(), 0);
+
+    join(
+        "job-3",
+        &laptop.invite(&relay, &["--uses", "3", "--ephemeral", "1h"]),
+    )
+    .0
+    .ok();
+    relay.cli(&["revoke", "job-3"]).ok();
+    assert_eq!(open_invites(), 1);
+    laptop.hive(&["vault", "remove", "job-3"]).ok();
+    assert_eq!(open_invites(), 0);
+}
+
+#[test]
+fn entries_that_were_left_unsent_never_go_to_a_plain_vault_of_the_same_name() {
+    let relay = encrypted_relay();
+    let laptop = Workstation::joined(&relay, "laptop");
+    relay.cli(&["revoke", "laptop"]).ok();
+    laptop.hive(&["send", "--as", "ann", "confidential"]).ok();
+    assert_eq!(laptop.json(&["leave"])["unsent"], 1);
+    relay.cli(&["vault", "rm", VAULT, "--yes"]).ok();
+    laptop
+        .hive(&[
+            "join",
+            &relay.url,
+            &relay.invite(VAULT, &[]),
+            "--name",
+            "laptop",
+        ])
+        .ok();
+    laptop.hive(&["send", "public"]).ok();
+    laptop.settle();
+    assert_eq!(texts(&relay.machine("observer").log(), "body"), ["public"]);
 }
 
 #[test]
