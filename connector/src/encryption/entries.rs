@@ -61,30 +61,45 @@ enum Checked {
     Announcement(Box<LogEntry>),
 }
 
-fn check(keyring: &Keyring, json: &RawValue) -> Checked {
+/// `Err` for an entry that should be a member's, and so has to be opened.
+fn check_unsealed(json: &RawValue) -> std::result::Result<Checked, Box<LogEntry>> {
     let served = match Fetched::parse(json) {
         Fetched::Entry { entry, .. } => entry,
-        unreadable => return Checked::Done(unreadable),
+        unreadable => return Ok(Checked::Done(unreadable)),
     };
-    if let Some(redaction) = served.as_redaction() {
-        return Checked::Done(Fetched::of(redaction));
+    match served.as_redaction() {
+        Some(redaction) => Ok(Checked::Done(Fetched::of(redaction))),
+        None if served.machine_id.is_nil() => Ok(Checked::Announcement(served)),
+        None => Err(served),
     }
-    if served.machine_id.is_nil() {
-        return Checked::Announcement(served);
-    }
-    match keyring.open_entry(&served) {
-        Ok((entry, signer)) => Checked::Done(Fetched::Entry {
-            entry: entry.into(),
-            removed_in: signer.removed_in,
-        }),
-        Err(flaw) => Checked::Flawed(served.id, flaw, json.get().into()),
-    }
+}
+
+fn check(keyring: &Keyring, served: &[Box<RawValue>]) -> Vec<Checked> {
+    let parsed = Vec::from_iter(served.iter().map(|json| check_unsealed(json)));
+    let sealed = Vec::from_iter(
+        parsed
+            .iter()
+            .filter_map(|it| it.as_ref().err().map(Box::as_ref)),
+    );
+    let mut opened = keyring.open_entries(&sealed).into_iter();
+    let mut finish =
+        |sealed: Box<LogEntry>, json: &RawValue| match opened.next().unwrap_or(Err(Flaw::Unsealed))
+        {
+            Ok((entry, signer)) => Checked::Done(Fetched::Entry {
+                entry: entry.into(),
+                removed_in: signer.removed_in,
+            }),
+            Err(flaw) => Checked::Flawed(sealed.id, flaw, json.get().into()),
+        };
+    let each = parsed.into_iter().zip(served);
+    each.map(|(parsed, json)| parsed.unwrap_or_else(|sealed| finish(sealed, json)))
+        .collect()
 }
 
 /// Checking a signature costs more than all else that is done with an entry.
 async fn check_all(keyring: Arc<Keyring>, served: Vec<Box<RawValue>>) -> Result<Vec<Checked>> {
     if served.len() <= OPENED_IN_PASSING {
-        return Ok(served.iter().map(|json| check(&keyring, json)).collect());
+        return Ok(check(&keyring, &served));
     }
     let threads = std::thread::available_parallelism().map_or(1, NonZero::get);
     let share = served.len().div_ceil(threads).max(OPENED_IN_PASSING);
@@ -92,9 +107,7 @@ async fn check_all(keyring: Arc<Keyring>, served: Vec<Box<RawValue>>) -> Result<
     let mut tasks = Vec::new();
     while served.len() > 0 {
         let (keyring, part) = (keyring.clone(), Vec::from_iter(served.by_ref().take(share)));
-        tasks.push(tokio::task::spawn_blocking(move || {
-            Vec::from_iter(part.iter().map(|json| check(&keyring, json)))
-        }));
+        tasks.push(tokio::task::spawn_blocking(move || check(&keyring, &part)));
     }
     let mut checked = Vec::new();
     for task in tasks {
@@ -219,7 +232,7 @@ impl EncryptedVault<'_> {
         let keyring = self.keyring_for([served.sent.body.as_str()]).await?;
         let opened = served
             .as_redaction()
-            .or_else(|| Some(keyring.open_entry(&served).ok()?.0));
+            .or_else(|| Some(keyring.open_entries(&[&served]).pop()?.ok()?.0));
         Ok(opened.filter(|it| it.id == id))
     }
 }

@@ -16,9 +16,10 @@ use hive_protocol::{
     terminal::pluralize,
 };
 use serde_json::value::RawValue;
+use tokio::task::JoinHandle;
 
 use crate::{
-    encryption::{Fetched, Routes, report_entry},
+    encryption::{Fetched, report_entry},
     home::{credentials::Credentials, vault_id::VaultId},
     outbound::{heal_after_restore, notice},
     platform::clock::Millis,
@@ -26,7 +27,9 @@ use crate::{
     store::{
         self, Db, clock,
         encryption::{CaughtUp, set_caught_up},
-        inbox, journal, notes, outbox, problems, recovery, redactions,
+        inbox, journal,
+        journal::JournalRow,
+        notes, outbox, problems, recovery, redactions,
         retention::RETENTION,
         routing::{Envelope, Reader, Target},
         unreadable,
@@ -37,7 +40,7 @@ use crate::{
 };
 
 /// The relay is told how far this machine has got after this many pages of a backlog.
-const PAGES_PER_PULL: usize = 10;
+const PAGES_PER_PULL: usize = 25;
 
 /// A longer page is stored on another thread, so that sending goes on meanwhile.
 const STORED_IN_PASSING: usize = 8;
@@ -51,20 +54,6 @@ struct Page {
 }
 
 type PageResult = Result<Page, Failure>;
-
-async fn fetch_page(
-    routes: Routes<'_>,
-    request: impl Future<Output = Result<RawPage, Failure>>,
-) -> PageResult {
-    let known_records = routes.known_records();
-    let mut raw = request.await?;
-    let entries = routes.open(std::mem::take(&mut raw.entries)).await?;
-    Ok(Page {
-        raw,
-        entries,
-        known_records,
-    })
-}
 
 /// Fetches what is new, waiting up to `wait_seconds` for it or for a change of the vault's
 /// epochs. Returns those that the relay has said.
@@ -91,10 +80,20 @@ pub async fn pull(
         ack: Some(true),
         ..following(progress.cursor.clone())
     };
-    let mut answer = fetch_page(routes, routes.read_in_epochs(&first, epochs)).await;
-    let epochs = answer.as_ref().ok().map(|page| EpochQuery {
-        access_epoch: page.raw.access_epoch,
-        live_epoch: page.raw.live_epoch,
+    let known_records = routes.known_records();
+    let open = async |served: Result<RawPage, Failure>| {
+        let mut raw = served?;
+        let entries = routes.open(std::mem::take(&mut raw.entries)).await?;
+        Ok(Page {
+            raw,
+            entries,
+            known_records,
+        })
+    };
+    let mut served = routes.read_in_epochs(&first, epochs).await;
+    let epochs = served.as_ref().ok().map(|page| EpochQuery {
+        access_epoch: page.access_epoch,
+        live_epoch: page.live_epoch,
     });
     let store_apart = |answer| {
         let workstation = workstation.clone();
@@ -102,27 +101,33 @@ pub async fn pull(
         let progress = progress.clone();
         tokio::task::spawn_blocking(move || store_answer(&workstation, &vault, answer, &progress))
     };
-    for _ in 1..PAGES_PER_PULL {
-        let Some(page) = answer
+    // One page is stored while the next is opened and the one after that is fetched.
+    let mut storing: Option<JoinHandle<Result<()>>> = None;
+    for number in 1.. {
+        let more = served
             .as_ref()
             .ok()
-            .map(|page| &page.raw)
-            .filter(|page| page.next < page.head)
-        else {
-            break;
-        };
-        let query = following(Some(page.cursor.clone()));
-        let storing = store_apart(answer);
-        answer = fetch_page(routes, routes.read(&query)).await;
-        storing.await??;
-    }
-    if answer
-        .as_ref()
-        .is_ok_and(|page| page.entries.len() > STORED_IN_PASSING)
-    {
-        store_apart(answer).await??;
-    } else {
-        store_answer(workstation, vault, answer, &progress)?;
+            .filter(|page| page.next < page.head && number < PAGES_PER_PULL);
+        let query = more.map(|page| following(Some(page.cursor.clone())));
+        let fetching = async { Some(routes.read(query.as_ref()?).await) };
+        let (answer, next): (PageResult, _) = tokio::join!(open(served), fetching);
+        if let Some(previous) = storing.take() {
+            previous.await??;
+        }
+        match next {
+            Some(next) => (storing, served) = (Some(store_apart(answer)), next),
+            None if answer
+                .as_ref()
+                .is_ok_and(|page| page.entries.len() > STORED_IN_PASSING) =>
+            {
+                store_apart(answer).await??;
+                break;
+            }
+            None => {
+                store_answer(workstation, vault, answer, &progress)?;
+                break;
+            }
+        }
     }
     Ok(epochs.unwrap_or_default())
 }
@@ -254,7 +259,12 @@ impl<'a> PageRouter<'a> {
     /// `removed_in` is the record of the key log that has removed its sender.
     fn route(&self, db: &Db, entry: &LogEntry, removed_in: Option<usize>) -> Result<()> {
         let Self { vault, me, .. } = *self;
-        if self.is_encrypted && store::encryption::is_replay(db, vault, entry)? {
+        let held = journal::counterpart(db, vault, entry)?;
+        // A restore would have taken its number away.
+        let is_replay = held.as_ref().is_some_and(|JournalRow { entry: held, .. }| {
+            held.sent.sent_at == entry.sent.sent_at && held.seq.is_some() && held.seq != entry.seq
+        });
+        if self.is_encrypted && is_replay {
             return report_entry(db, vault, entry.id, Flaw::Replayed);
         }
         if let Some(seq) = entry.seq.filter(|_| entry.sent.kind.as_str() == Kind::NOTE) {
@@ -263,7 +273,9 @@ impl<'a> PageRouter<'a> {
         for Redacted { id, proof } in Redactions::announced_in(entry).unwrap_or_default().redacted {
             redactions::apply(db, vault, id, Some(&proof))?;
         }
-        if journal::recognise(db, vault, entry, entry.machine_id == me.machine_id)? {
+        if let Some(held) = held
+            && journal::recognise(db, held, entry, entry.machine_id == me.machine_id)?
+        {
             return inbox::report_reads_again(db, entry.id);
         }
         // A removed machine still has its old keys, and the relay could pass on what it signs.

@@ -2,10 +2,7 @@
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use hive_protocol::{
-    encryption::files::SealedFile,
-    raw::{LogEntry, RawEntry},
-};
+use hive_protocol::{encryption::files::SealedFile, raw::RawEntry};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -46,17 +43,6 @@ pub fn save_sealed(
         db.run(sql, (file.sealed.sha256.as_str(), id, file.plain.as_str()))?;
     }
     Ok(true)
-}
-
-/// Whether this very sending is here already, from another place in the log.
-pub fn is_replay(db: &Db, vault: &VaultId, served: &LogEntry) -> Result<bool> {
-    let sql = "select count(*) from entries indexed by entries_by_id
-        where id = ? and vault = ? and seq is not null and seq is not ? and entry -> 'sent_at' is nullif(?, 'null')";
-    let sent_at = serde_json::to_string(&served.sent.sent_at)?;
-    Ok(db.count(
-        sql,
-        (served.id.as_bytes(), vault.as_str(), served.seq, sent_at),
-    )? > 0)
 }
 
 /// Tells the user, unless `subject` has been reported. `hive status` shows the newest of each `kind`.

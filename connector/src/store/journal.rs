@@ -111,29 +111,27 @@ pub fn add(
     Ok(())
 }
 
-/// Whether the relay's entry is one that this machine already holds. If so, it takes the relay's
-/// number.
+/// The row that an entry from the relay may repeat: the one of the same sending, else the newest
+/// with its id.
+pub fn counterpart(db: &Db, vault: &VaultId, entry: &LogEntry) -> Result<Option<JournalRow>> {
+    let sql = format!("{SELECT} indexed by entries_by_id where id = ? and vault = ?");
+    let rows = db.all(&sql, (entry.id.as_bytes(), vault.as_str()), journal_row)?;
+    Ok(rows
+        .into_iter()
+        .max_by_key(|row| (row.entry.sent.sent_at == entry.sent.sent_at, row.position)))
+}
+
+/// Whether the relay's entry is the one that its [`counterpart`] holds. If so, that takes the
+/// relay's number.
 ///
 /// The same id comes again after a restore, as the echo of an entry sent from here, and when a key
 /// is used anew after retention. Only the last is a new entry.
-pub fn recognise(db: &Db, vault: &VaultId, entry: &LogEntry, is_own: bool) -> Result<bool> {
-    let sql = format!(
-        "{SELECT} indexed by entries_by_id where id = ? and vault = ?
-         order by entry -> 'sent_at' is nullif(?, 'null') desc, position desc"
-    );
-    let sent_at = serde_json::to_string(&entry.sent.sent_at)?;
-    let Some(JournalRow {
+pub fn recognise(db: &Db, counterpart: JournalRow, entry: &LogEntry, is_own: bool) -> Result<bool> {
+    let JournalRow {
         position,
         entry: held,
         ..
-    }) = db.first(
-        &sql,
-        (entry.id.as_bytes(), vault.as_str(), sent_at),
-        journal_row,
-    )?
-    else {
-        return Ok(false);
-    };
+    } = counterpart;
     let is_same_sending = held.sent.sent_at == entry.sent.sent_at
         && (held.sent.sent_at.is_some() || held.seq.is_none() || held.seq == entry.seq);
     // The relay may have answered `duplicate` to this machine's later sending of an old key.

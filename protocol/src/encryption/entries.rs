@@ -12,6 +12,7 @@ use super::{
     Flaw, Keyring, PublicKeys, Signer,
     envelope::{Opened, Purpose},
     files::SealedFile,
+    primitives::Signed,
 };
 use crate::{
     Invalid,
@@ -237,14 +238,22 @@ impl Keyring {
 
     /// For a sealed body, wherever the relay has copied it to.
     pub fn open_body(&self, body: &str) -> Result<SignedEntry, Flaw> {
+        let (entry, signed) = self.open_body_unverified(body)?;
+        Flaw::Unsigned.unless(signed.is_valid()).map(|()| entry)
+    }
+
+    fn open_body_unverified(&self, body: &str) -> Result<(SignedEntry, Signed), Flaw> {
         let (sealed, trailer) = body
             .split_once('\n')
             .map_or((body, None), |(sealed, line)| (sealed, Some(line)));
-        let Opened {
-            signer,
-            sealed_at,
-            content,
-        } = self.open(Purpose::Entry, sealed)?;
+        let (
+            Opened {
+                signer,
+                sealed_at,
+                content,
+            },
+            signed,
+        ) = self.open_unverified(Purpose::Entry, sealed)?;
         let parse = || {
             let (preamble, entry) = content.split_once('\n')?;
             let entry = RawEntry::parse(entry).ok()?;
@@ -266,35 +275,61 @@ impl Keyring {
             .and_then(|it| it.holder.relay_id());
         Flaw::Undecryptable
             .unless(!sent.is_private() || me == Some(signer.id) || me == sent.recipient_id())?;
-        Ok(SignedEntry {
+        let entry = SignedEntry {
             id: entry_id(self.log().vault(), signer.id, &sent.worker, &sent.key),
             signer,
             sent,
             files: preamble.files,
             sealed_at,
             clear_data: preamble.data,
-        })
+        };
+        Ok((entry, signed))
     }
 
-    /// For an entry that the relay says is a member's. It expires by its signed time.
-    pub fn open_entry(&self, served: &LogEntry) -> Result<(LogEntry, Signer), Flaw> {
-        let signed = self.open_body(&served.sent.body)?;
+    /// For entries that the relay says are members'. Each expires by its signed time.
+    pub fn open_entries(&self, served: &[&LogEntry]) -> Vec<Result<(LogEntry, Signer), Flaw>> {
+        let one_by_one = || {
+            served
+                .iter()
+                .map(|it| self.open_body(&it.sent.body)?.in_place_of(it))
+                .collect()
+        };
+        if served.len() == 1 {
+            return one_by_one();
+        }
+        let mut signatures = Vec::new();
+        let mut open = |served: &&LogEntry| {
+            let (entry, signed) = self.open_body_unverified(&served.sent.body)?;
+            signatures.push(signed);
+            entry.in_place_of(served)
+        };
+        let opened = served.iter().map(&mut open).collect();
+        if Signed::are_all_valid(&signatures) {
+            opened
+        } else {
+            one_by_one()
+        }
+    }
+}
+
+impl SignedEntry {
+    fn in_place_of(self, served: &LogEntry) -> Result<(LogEntry, Signer), Flaw> {
         Flaw::Altered.unless(
             (served.id, served.machine_id, &served.machine)
-                == (signed.id, signed.signer.id, &signed.signer.name)
-                && has_header_of(&served.sent, &signed.sent)
-                && served.sent.data_as() == Ok(signed.clear_data),
+                == (self.id, self.signer.id, &self.signer.name)
+                && has_header_of(&served.sent, &self.sent)
+                && served.sent.data_as() == Ok(self.clear_data),
         )?;
-        let lifetime = TimeDelta::seconds(signed.sent.lifetime_seconds().into());
-        let expires_at = signed
+        let lifetime = TimeDelta::seconds(self.sent.lifetime_seconds().into());
+        let expires_at = self
             .sealed_at
             .min(served.stored_at)
             .checked_add_signed(lifetime);
         let entry = LogEntry {
             expires_at: expires_at.ok_or(Flaw::Altered)?,
-            ..served.with(signed.sent)
+            ..served.with(self.sent)
         };
-        Ok((entry, signed.signer))
+        Ok((entry, self.signer))
     }
 }
 

@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::{
     keyring::{Epoch, EpochId, Keyring, epoch_id},
-    primitives::{self, Bytes32, NONCE_BYTES, PublicKeys, SIGNATURE_BYTES, Secret, WRAPPED_BYTES},
+    primitives::{self, Bytes32, NONCE_BYTES, PublicKeys, Secret, Signed, WRAPPED_BYTES},
 };
 use crate::{Invalid, entry::SEALED_PREFIX, names::MachineName};
 
@@ -150,11 +150,22 @@ impl Keyring {
     }
 
     pub(super) fn open(&self, purpose: Purpose, text: &str) -> Result<Opened, Flaw> {
+        let (opened, signed) = self.open_unverified(purpose, text)?;
+        Flaw::Unsigned.unless(signed.is_valid()).map(|()| opened)
+    }
+
+    /// Nothing of it counts until the signature has been checked.
+    pub(super) fn open_unverified(
+        &self,
+        purpose: Purpose,
+        text: &str,
+    ) -> Result<(Opened, Signed), Flaw> {
         let (epoch, bytes) = self.decode(text)?;
         let signed = self
             .decrypt(purpose, epoch, &bytes)
             .ok_or(Flaw::Undecryptable)?;
-        self.verify(purpose, epoch, &signed).ok_or(Flaw::Unsigned)
+        self.split_signed(purpose, epoch, &signed)
+            .ok_or(Flaw::Unsigned)
     }
 
     fn decrypt(&self, purpose: Purpose, epoch: &Epoch, bytes: &[u8]) -> Option<Vec<u8>> {
@@ -171,19 +182,21 @@ impl Keyring {
         key.decrypt(*nonce, &[purpose.label(), header].concat(), sealed.into())
     }
 
-    fn verify(&self, purpose: Purpose, epoch: &Epoch, signed: &[u8]) -> Option<Opened> {
+    fn split_signed(
+        &self,
+        purpose: Purpose,
+        epoch: &Epoch,
+        signed: &[u8],
+    ) -> Option<(Opened, Signed)> {
         let (key, rest) = signed.split_first_chunk()?;
-        let (signature, message) = rest.split_at_checked(SIGNATURE_BYTES)?;
+        let (signature, message) = rest.split_first_chunk()?;
         let (micros, content) = message.split_first_chunk()?;
         let member = self
             .log()
             .find(&Bytes32(*key))
             .filter(|it| it.includes(epoch.number))?;
         let (id, name) = member.holder.machine()?;
-        let is_signed = member
-            .key()
-            .has_signed(&signed_bytes(purpose, epoch, message), signature);
-        is_signed.then_some(Opened {
+        let opened = Opened {
             signer: Signer {
                 id,
                 name: name.clone(),
@@ -191,6 +204,15 @@ impl Keyring {
             },
             sealed_at: DateTime::from_timestamp_micros(i64::from_be_bytes(*micros))?,
             content: String::from_utf8(content.into()).ok()?,
-        })
+        };
+        let message = signed_bytes(purpose, epoch, message);
+        Some((
+            opened,
+            Signed {
+                key: member.key(),
+                message,
+                signature: *signature,
+            },
+        ))
     }
 }

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::primitives::{Bytes32, PublicKeys};
+use super::primitives::{Bytes32, PublicKeys, Signed};
 use crate::{
     Invalid, limits,
     names::{MachineName, VaultName},
@@ -234,13 +234,19 @@ impl KeyLog {
             "it is too large"
         );
         let statement = record.parse()?;
-        let signature = BASE64_STANDARD
-            .decode(&record.signature)
-            .unwrap_or_default();
+        let signed = || {
+            Some(Signed {
+                key: statement.signer,
+                message: Record::signed_bytes(&record.statement),
+                signature: BASE64_STANDARD
+                    .decode(&record.signature)
+                    .ok()?
+                    .try_into()
+                    .ok()?,
+            })
+        };
         require!(
-            statement
-                .signer
-                .has_signed(&Record::signed_bytes(&record.statement), &signature),
+            signed().is_some_and(|it| it.is_valid()),
             "its signature is not valid"
         );
         self.apply(statement, record)

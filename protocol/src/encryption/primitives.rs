@@ -3,13 +3,13 @@
 //!
 //! An `expect` here rests on a fixed size, or on the system's random numbers.
 
-use std::{fmt, str::FromStr};
+use std::{collections::HashMap, fmt, str::FromStr};
 
 use aws_lc_rs::{
     aead::{AES_256_GCM_SIV, Aad, LessSafeKey, Nonce, UnboundKey},
     agreement, hkdf,
-    signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey},
 };
+use ed25519_dalek::{Signature, Signer, SigningKey, Verifier, VerifyingKey};
 use rustls::crypto::{
     aws_lc_rs::hpke::DH_KEM_X25519_HKDF_SHA256_CHACHA20_POLY1305 as HPKE,
     hpke::{EncapsulatedSecret, Hpke, HpkePublicKey},
@@ -45,11 +45,34 @@ impl Bytes32 {
     pub fn short(&self) -> String {
         hex::encode(&self.0[..8])
     }
+}
 
-    /// Whether this Ed25519 key made the signature.
-    pub(super) fn has_signed(&self, message: &[u8], signature: &[u8]) -> bool {
-        let key = UnparsedPublicKey::new(&ED25519, &self.0);
-        key.verify(message, signature).is_ok()
+/// A message, and the signature that is said to be this Ed25519 key's.
+pub struct Signed {
+    pub key: Bytes32,
+    pub message: Vec<u8>,
+    pub signature: [u8; SIGNATURE_BYTES],
+}
+
+impl Signed {
+    pub fn is_valid(&self) -> bool {
+        let signature = Signature::from_bytes(&self.signature);
+        VerifyingKey::from_bytes(&self.key.0)
+            .is_ok_and(|key| key.verify(&self.message, &signature).is_ok())
+    }
+
+    /// It takes half the time of checking each, but does not say which is at fault.
+    pub fn are_all_valid(all: &[Self]) -> bool {
+        let mut parsed = HashMap::new();
+        let mut parse = |key: Bytes32| {
+            *parsed
+                .entry(key)
+                .or_insert_with(|| VerifyingKey::from_bytes(&key.0).ok())
+        };
+        let keys: Option<Vec<_>> = all.iter().map(|it| parse(it.key)).collect();
+        let messages = Vec::from_iter(all.iter().map(|it| &it.message[..]));
+        let signatures = Vec::from_iter(all.iter().map(|it| Signature::from_bytes(&it.signature)));
+        keys.is_some_and(|keys| ed25519_dalek::verify_batch(&messages, &signatures, &keys).is_ok())
     }
 }
 
@@ -195,7 +218,7 @@ impl PublicKeys {
 
 pub struct PrivateKeys {
     pub public: PublicKeys,
-    signing: Ed25519KeyPair,
+    signing: SigningKey,
     wrapping: Secret,
 }
 
@@ -209,24 +232,23 @@ impl PrivateKeys {
 
     fn new(signing: &Secret, wrapping: Secret) -> Self {
         let any = "any 32 bytes are a private key";
-        let signing = Ed25519KeyPair::from_seed_unchecked(signing.bytes()).expect(any);
+        let signing = SigningKey::from_bytes(&signing.0);
         let point = agreement::PrivateKey::from_private_key(&agreement::X25519, wrapping.bytes())
             .expect(any)
             .compute_public_key()
             .expect(any);
-        let public = |bytes: &[u8]| Bytes32(bytes.try_into().expect("it has 32 bytes"));
         Self {
             public: PublicKeys {
-                signing: public(signing.public_key().as_ref()),
-                wrapping: public(point.as_ref()),
+                signing: Bytes32(signing.verifying_key().to_bytes()),
+                wrapping: Bytes32(point.as_ref().try_into().expect("it has 32 bytes")),
             },
             signing,
             wrapping,
         }
     }
 
-    pub fn sign(&self, message: &[u8]) -> Vec<u8> {
-        self.signing.sign(message).as_ref().into()
+    pub fn sign(&self, message: &[u8]) -> [u8; SIGNATURE_BYTES] {
+        self.signing.sign(message).to_bytes()
     }
 
     pub fn unwrap(&self, wrapped: &[u8], purpose: &str) -> Option<Secret> {
@@ -290,9 +312,17 @@ mod tests {
             "e5564300c360ac729086e2cc806e828a84877f1eb8e5d974d873e06522490155\
              5fb8821590a33bacc61e39701cf9b46bd25bf5f0595bbe24655141438e7a100b",
         );
-        assert_eq!(keys.sign(b""), signature);
-        assert!(keys.public.signing.has_signed(b"", &signature));
-        assert!(!keys.public.signing.has_signed(b"other", &signature));
+        assert_eq!(keys.sign(b"")[..], signature);
+        let signed = |message: &[u8]| Signed {
+            key: keys.public.signing,
+            message: message.into(),
+            signature: keys.sign(b""),
+        };
+        assert!(signed(b"").is_valid() && Signed::are_all_valid(&[signed(b""), signed(b"")]));
+        assert!(
+            !signed(b"other").is_valid()
+                && !Signed::are_all_valid(&[signed(b""), signed(b"other")])
+        );
     }
 
     #[test]

@@ -8,9 +8,9 @@ use super::{
     *,
 };
 use crate::{
-    entry::{NewEntry, Privacy},
+    entry::{NewEntry, Privacy, entry_id},
     limits,
-    raw::RawEntry,
+    raw::{LogEntry, RawEntry},
 };
 
 fn holder(name: &str, seed: &Secret) -> Holder {
@@ -185,6 +185,37 @@ fn what_is_sealed_opens_only_as_what_it_was_and_where_it_was() {
     );
     let [same_name] = team(["laptop"]);
     assert_eq!(open(&same_name, &sealed), Err(Flaw::UnknownEpoch));
+}
+
+#[test]
+fn one_bad_signature_among_many_costs_only_its_own_entry() {
+    let [laptop, desk] = team(["laptop", "desk"]);
+    let mut impostor = with_log(&desk, desk.log());
+    impostor.keys.public = laptop.keys.public;
+    let machine_id = laptop.membership().unwrap().holder.relay_id().unwrap();
+    let served = [&laptop, &impostor, &laptop].map(|signer| {
+        let sent = signer
+            .seal_entry(&message("text").into(), Vec::new(), Utc::now())
+            .unwrap();
+        LogEntry {
+            id: entry_id(laptop.log().vault(), machine_id, &sent.worker, &sent.key),
+            seq: Some(1),
+            machine: "laptop".parse().unwrap(),
+            machine_id,
+            stored_at: Utc::now(),
+            expires_at: Utc::now(),
+            sent,
+        }
+    });
+    let flaws = |served: &[&LogEntry]| {
+        Vec::from_iter(desk.open_entries(served).into_iter().map(Result::err))
+    };
+    assert_eq!(
+        flaws(&served.each_ref()),
+        [None, Some(Flaw::Unsigned), None]
+    );
+    assert_eq!(flaws(&[&served[0], &served[2]]), [None, None]);
+    assert_eq!(flaws(&[&served[1]]), [Some(Flaw::Unsigned)]);
 }
 
 #[test]

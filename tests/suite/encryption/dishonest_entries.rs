@@ -153,7 +153,7 @@ fn a_forged_marker_answers_no_question_and_lets_nothing_come_twice() {
         .ok()["entries"][0]
         .take();
     scene.liar.lie_in("entries", "entries", move |entries| {
-        let Some(question) = entries.iter().find(|it| it["to"] == "@*/human") else {
+        let Some(question) = entries.iter().find(|it| it["to"] == "@laptop/human") else {
             return;
         };
         let mut marker = first.clone();
@@ -165,7 +165,14 @@ fn a_forged_marker_answers_no_question_and_lets_nothing_come_twice() {
         entries.extend([marker, first.clone()]);
     });
     let asked = scene.victim.hive(&[
-        "--json", "ask", "@*/human", "Drop it?", "--as", "ann", "--wait", "3s",
+        "--json",
+        "ask",
+        "@laptop/human",
+        "Drop it?",
+        "--as",
+        "ann",
+        "--wait",
+        "3s",
     ]);
     assert_eq!(asked.json_with_code(3)["answer"], Value::Null);
     scene.only_later_entries_arrive();
