@@ -8,7 +8,6 @@ use uuid::Uuid;
 use crate::{
     address::{Address, Author},
     lease::{Lease, Resource},
-    task::{Attempt, TaskState},
     terminal::pluralize,
 };
 
@@ -38,18 +37,6 @@ pub struct AnswersAs {
     /// The worker on the author's machine that the offer named, if that is not the author.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub answers_as: Option<crate::names::WorkerId>,
-}
-
-/// More of an offer's or an acceptance's `data`, which ties the handoff to the task queue.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct AsTask {
-    /// In an offer: the task that the sender has, and passes on.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub continues: Option<Attempt>,
-    /// In an acceptance: it makes the handoff a task that its worker must finish or give back.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub attempt: Option<u32>,
 }
 
 /// An offer's `data.left_behind`: the work that is only on its sender's machine.
@@ -155,19 +142,4 @@ impl Handoff {
 pub struct Handoffs {
     /// Open ones first, then the newest.
     pub handoffs: Vec<Handoff>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct HandoffDetail {
-    #[serde(flatten)]
-    pub handoff: Handoff,
-    /// It also tells a handoff that is done or cancelled. An older relay leaves it out.
-    pub task_state: Option<TaskState>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-#[schema(as = Handoffs)]
-pub struct HandoffDetails {
-    /// Open ones first, then the newest.
-    pub handoffs: Vec<HandoffDetail>,
 }

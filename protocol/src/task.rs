@@ -214,6 +214,33 @@ impl Task {
     }
 }
 
+/// More of an offer's or an acceptance's `data`, which ties the handoff to the task queue.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AsTask {
+    /// In an offer: the task that the sender has, and passes on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub continues: Option<Attempt>,
+    /// In an acceptance: it makes the handoff a task that its worker must finish or give back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<u32>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct HandoffDetail {
+    #[serde(flatten)]
+    pub handoff: Handoff,
+    /// It also tells a handoff that is done or cancelled. An older relay leaves it out.
+    pub task_state: Option<TaskState>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[schema(as = Handoffs)]
+pub struct HandoffDetails {
+    /// Open ones first, then the newest.
+    pub handoffs: Vec<HandoffDetail>,
+}
+
 /// A handoff that was accepted without an attempt counts as done, since its worker cannot say so.
 impl From<Handoff> for Task {
     fn from(handoff: Handoff) -> Self {

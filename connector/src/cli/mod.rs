@@ -7,6 +7,7 @@ mod entries;
 mod friction;
 mod handoff;
 mod health;
+mod help;
 mod history;
 mod hosts;
 mod lease;
@@ -35,20 +36,9 @@ use crate::{
     store::{self, recovery},
 };
 
-const EXAMPLES: &str = "\
-Examples:
-  hive join https://relay.example:7878 CODE      Enrol, and link the checkout that you are in
-  hive send --to @desk/reviewer 'PR 12 is ready' Send to one role on one machine
-  hive inbox --wait 30s                          Read what has come for you
-  hive ask '@*/human' 'Drop the old table?'      Ask a person, and wait for the answer
-  hive task next --role coder                    Take the next task from the queue
-  hive overlap                                   See whose edits will conflict with yours
-  hive lease acquire src/billing                 Keep other machines out of a folder
-  hive friction --since 7d                       See where agents got in each other's way";
-
 /// Hive joins the coding agents on this machine to those on the project's other machines.
 #[derive(Parser)]
-#[command(name = "hive", version, after_help = EXAMPLES)]
+#[command(name = "hive", version)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -179,7 +169,9 @@ pub fn main() -> ExitCode {
 }
 
 fn parse() -> Result<Cli, clap::Error> {
-    Cli::from_arg_matches(&settings::with_trimmed_variables(Cli::command()).try_get_matches()?)
+    Cli::from_arg_matches(
+        &settings::with_trimmed_variables(help::grouped(Cli::command())).try_get_matches()?,
+    )
 }
 
 fn fail(message: &str, code: u8) -> ExitCode {

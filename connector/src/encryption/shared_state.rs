@@ -2,14 +2,14 @@
 //! signed is reported and left out.
 
 use hive_protocol::{
+    self,
     blob::BlobHash,
     encryption::{Flaw, Keyring, SignedEntry, files::SealedFile},
-    handoff::{HandoffDetail, HandoffDetails},
     note::{Note, NotePage},
     problem::Code,
     redaction::MARKER,
     run::{Journal, Run, Runs},
-    task::{NextRequest, NextTask, Task, TaskQuery, Tasks},
+    task::{HandoffDetail, HandoffDetails, NextRequest, NextTask, Task, TaskQuery, Tasks},
 };
 use uuid::Uuid;
 

@@ -7,11 +7,11 @@ use bytesize::ByteSize;
 use hive_protocol::{
     blob::{Attachment, Files},
     entry::Priority,
-    handoff::{AsTask, HandoffStep, LeftBehind, Offer},
+    handoff::{HandoffStep, LeftBehind, Offer},
     names::{Kind, Signal},
     question::Question,
     raw::LogEntry,
-    task::{Attempt, TaskStep},
+    task::{AsTask, Attempt, TaskStep},
     terminal::one_line,
     time::stamp,
 };

@@ -14,7 +14,7 @@ use crate::{
     relay::Failure,
     store::{
         Db,
-        journal::lifetime,
+        clock::lifetime,
         outbox::{self, OutboxRow},
         reader_checks,
     },

@@ -3,9 +3,10 @@
 use anyhow::Result;
 use hive_protocol::{
     address::Author,
-    handoff::{HandoffDetails, HandoffState},
+    handoff::HandoffState,
     lease::{Lease, LeaseRequest, Leases},
     problem::Code,
+    task::HandoffDetails,
 };
 
 use crate::{

@@ -16,8 +16,9 @@ use uuid::Uuid;
 use crate::{
     home::vault_id::VaultId,
     store::{
-        Db, inbox,
-        journal::{self, lifetime},
+        Db,
+        clock::lifetime,
+        inbox, journal,
         outbox::OutboxRow,
         routing::{Envelope, Reader, Target},
         workers::{self, Worker},

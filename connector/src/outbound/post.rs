@@ -18,8 +18,8 @@ use crate::{
     platform::clock::Millis,
     store::{
         Db, access,
-        clock::Clock,
-        journal::{self, lifetime},
+        clock::{Clock, lifetime},
+        journal,
         outbox::{self, OutboxRow, State},
         routing::{Envelope, Reader, Target},
         workers,

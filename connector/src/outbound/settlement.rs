@@ -10,7 +10,7 @@ use crate::{
     outbound::post::RECEIPT_GRACE,
     platform::clock::{HOUR, Millis},
     store::{
-        journal::lifetime,
+        clock::lifetime,
         outbox::{OutboxRow, State},
     },
 };

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use hive_protocol::{
+    self,
     access::{Access, EpochQuery, KnownRevocations},
     admin::{SignInLink, Vaults},
     blob::{BlobHash, DownloadQuery, UploadProgress, UploadQuery},
@@ -13,7 +14,6 @@ use hive_protocol::{
     },
     enrolment::InviteCode,
     friction::{Format, FrictionAccepted, FrictionQuery, FrictionReport, FrictionTable},
-    handoff::{HandoffDetail, HandoffDetails},
     insight::{Insight, Score},
     lease::{Lease, LeaseRequest, Leases, LeasesRequest},
     log::{AppendResponse, ReadQuery},
@@ -25,7 +25,9 @@ use hive_protocol::{
     redaction::Redactions,
     run::{Journal, Runs},
     senders::{SenderQuery, Senders},
-    task::{HealingReport, NextRequest, NextTask, Task, TaskQuery, Tasks},
+    task::{
+        HandoffDetail, HandoffDetails, HealingReport, NextRequest, NextTask, Task, TaskQuery, Tasks,
+    },
     worktree::{WorktreePage, WorktreeQuery, WorktreeReceipt},
 };
 use reqwest::{Method, RequestBuilder, Response, header::CONTENT_TYPE};

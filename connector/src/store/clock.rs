@@ -5,6 +5,7 @@
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
+use hive_protocol::entry::NewEntry;
 
 use super::{Db, ON_RELAY};
 use crate::{
@@ -67,6 +68,10 @@ impl Clock {
     pub fn of_wall(self, time: DateTime<Utc>) -> Millis {
         self.now() - (wall() - time.timestamp_millis()).max(0)
     }
+}
+
+pub fn lifetime(entry: &NewEntry) -> Millis {
+    Millis::from(entry.lifetime_seconds()) * 1_000
 }
 
 fn setting(name: &str, relay: RelayNumber) -> String {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use hive_protocol::{entry::NewEntry, raw::LogEntry, redaction};
+use hive_protocol::{raw::LogEntry, redaction};
 use rusqlite::Row;
 use uuid::Uuid;
 
@@ -333,8 +333,4 @@ pub fn resume_point(db: &Db, vault: &VaultId) -> Result<Option<DateTime<Utc>>> {
     Ok(db
         .value(sql, [vault.as_str()])?
         .and_then(DateTime::from_timestamp_micros))
-}
-
-pub fn lifetime(entry: &NewEntry) -> Millis {
-    Millis::from(entry.lifetime_seconds()) * 1_000
 }

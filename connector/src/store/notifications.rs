@@ -115,7 +115,7 @@ pub(super) fn track(
     }
     match Notification::of_entry(entry, target).filter(|_| expires_at > db.now()) {
         Some(notification) => {
-            let happened_at = expires_at - super::journal::lifetime(&entry.sent);
+            let happened_at = expires_at - super::clock::lifetime(&entry.sent);
             insert(db, vault, &entry.id.to_string(), happened_at, &notification)
         }
         None => Ok(()),

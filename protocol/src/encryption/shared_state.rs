@@ -9,13 +9,13 @@ use super::{Flaw, Keyring, SignedEntry};
 use crate::{
     address::Author,
     blob::Files,
-    handoff::{AsTask, Handoff, HandoffStep, Offer},
+    handoff::{Handoff, HandoffStep, Offer},
     names::{Kind, MachineName, NoteName},
     note::{NoteEdit, Revision},
     redaction::MARKER,
     ruling::Ruling,
     run::{Run, RunRecord, RunStep, StepData},
-    task::{NewTask, Task, TaskStep},
+    task::{AsTask, NewTask, Task, TaskStep},
 };
 
 impl Keyring {

@@ -13,9 +13,6 @@ use super::{
 };
 use crate::error::{Error, Result};
 
-pub const HOW_TO_INVITE: &str = "Make an invite with `hive-relay invite`, and have a member run \
-    `hive invite CODE`, which prints the line to join with.";
-
 /// Call it once the machine has been admitted. Returns whether the vault has become encrypted.
 pub(super) async fn settle(
     connection: &mut PgConnection,

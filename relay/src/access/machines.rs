@@ -329,3 +329,24 @@ async fn take_claim(pool: &PgPool, machine: Uuid, claim: &Claim) -> Result<()> {
         Err(Code::MachineCloned.into())
     }
 }
+
+pub(super) async fn find_poster(
+    connection: &mut PgConnection,
+    name: &MachineName,
+) -> Result<Option<Uuid>> {
+    let query = sqlx::query_scalar(
+        "select id from machines where name = $1 and is_poster and revoked_at is null",
+    );
+    Ok(query.bind(name.as_str()).fetch_optional(connection).await?)
+}
+
+/// For what only a workstation can have, such as a membership.
+pub(super) async fn refuse_poster(connection: &mut PgConnection, name: &MachineName) -> Result<()> {
+    match find_poster(connection, name).await? {
+        None => Ok(()),
+        Some(_) => Err(
+            Error::invalid(format!("{name} is a name that tokens post under, and no workstation"))
+                .then("`hive-relay token --post-as` lets it post to a vault, and `hive-relay revoke-token` ends that."),
+        ),
+    }
+}

@@ -131,7 +131,7 @@ pub async fn create(pool: &PgPool, actor: &Actor, order: &TokenOrder) -> Result<
 /// Tokens of one name share a machine, so a key still sends once after its token is replaced, and
 /// no workstation can take the name.
 async fn poster_named(transaction: &mut PgConnection, name: &MachineName) -> Result<Uuid> {
-    if let Some(id) = find_poster(transaction, name).await? {
+    if let Some(id) = machines::find_poster(transaction, name).await? {
         return Ok(id);
     }
     let id = machines::insert(transaction, Uuid::new_v4(), name, &random_secret(), None)
@@ -143,24 +143,6 @@ async fn poster_named(transaction: &mut PgConnection, name: &MachineName) -> Res
     let query = sqlx::query("update machines set is_poster = true where id = $1");
     query.bind(id).execute(transaction).await?;
     Ok(id)
-}
-
-async fn find_poster(connection: &mut PgConnection, name: &MachineName) -> Result<Option<Uuid>> {
-    let query = sqlx::query_scalar(
-        "select id from machines where name = $1 and is_poster and revoked_at is null",
-    );
-    Ok(query.bind(name.as_str()).fetch_optional(connection).await?)
-}
-
-/// For what only a workstation can have, such as a membership.
-pub(super) async fn refuse_poster(connection: &mut PgConnection, name: &MachineName) -> Result<()> {
-    match find_poster(connection, name).await? {
-        None => Ok(()),
-        Some(_) => Err(
-            Error::invalid(format!("{name} is a name that tokens post under, and no workstation"))
-                .then("`hive-relay token --post-as` lets it post to a vault, and `hive-relay revoke-token` ends that."),
-        ),
-    }
 }
 
 pub async fn list(pool: &PgPool) -> Result<TokenList> {

@@ -14,7 +14,6 @@ use super::{
     machines,
     revocations::{self, Kind},
     rights::MachineRef,
-    script_tokens,
 };
 use crate::{
     db::VaultId,
@@ -116,10 +115,13 @@ pub async fn add_member(
     let found = load(&mut *transaction, vault).await?;
     if found.is_encrypted {
         let detail = format!("{vault} is encrypted, so only a member can give a machine its key");
-        return Err(Error::invalid(detail).then(super::encryption::HOW_TO_INVITE));
+        return Err(Error::invalid(detail).then(
+            "Make an invite with `hive-relay invite`, and have a member run `hive invite CODE`, which \
+             prints the line to join with.",
+        ));
     }
     let vault_id = found.id;
-    script_tokens::refuse_poster(&mut transaction, machine).await?;
+    machines::refuse_poster(&mut transaction, machine).await?;
     let machine_id = machines::find(&mut transaction, machine).await?;
     if admit(&mut *transaction, vault_id, machine_id).await? {
         audit::record(
@@ -140,7 +142,7 @@ pub async fn remove_member(
     machine: &MachineName,
 ) -> Result<()> {
     let vault_id = find(pool, vault).await?;
-    script_tokens::refuse_poster(&mut *pool.acquire().await?, machine).await?;
+    machines::refuse_poster(&mut *pool.acquire().await?, machine).await?;
     let machine_id = machines::find(&mut *pool.acquire().await?, machine).await?;
     end_membership(pool, actor, vault_id, machine_id)
         .await

@@ -2,9 +2,11 @@
 
 use axum::{Json, extract::State, http::StatusCode};
 use hive_protocol::{
-    handoff::{HandoffDetail, HandoffDetails},
+    self,
     problem::Code,
-    task::{HealingReport, NextRequest, NextTask, Task, TaskQuery, Tasks},
+    task::{
+        HandoffDetail, HandoffDetails, HealingReport, NextRequest, NextTask, Task, TaskQuery, Tasks,
+    },
 };
 use uuid::Uuid;
 

@@ -4,12 +4,12 @@ use chrono::TimeDelta;
 use hive_protocol::{
     address::Author,
     blob::Files,
-    handoff::{AnswersAs, AsTask, DEFAULT_DEADLINE_SECONDS, HandoffStep, Offer},
+    handoff::{AnswersAs, DEFAULT_DEADLINE_SECONDS, HandoffStep, Offer},
     limits,
     names::is_plain,
     problem::{Code, Rejection},
     ruling::Ruling,
-    task::{HandoffTerms, Task, TaskState},
+    task::{AsTask, HandoffTerms, Task, TaskState},
 };
 use sqlx::PgPool;
 use uuid::Uuid;

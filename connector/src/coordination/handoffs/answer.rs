@@ -7,8 +7,9 @@ use hive_protocol::{
     address::Address,
     capability,
     entry::NewEntry,
-    handoff::{AnswersAs, AsTask, Handoff, HandoffState, HandoffStep},
+    handoff::{AnswersAs, Handoff, HandoffState, HandoffStep},
     names::Kind,
+    task::AsTask,
 };
 use serde::Serialize;
 use uuid::Uuid;

@@ -10,7 +10,10 @@ mod worktree;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use hive_protocol::handoff::{HandoffDetail, HandoffDetails, LeftBehind};
+use hive_protocol::{
+    handoff::LeftBehind,
+    task::{HandoffDetail, HandoffDetails},
+};
 use serde::Serialize;
 use uuid::Uuid;
 

@@ -8,10 +8,10 @@ use hive_protocol::{
     blob::Files,
     capability,
     entry::{NewEntry, entry_id},
-    handoff::{AsTask, DEFAULT_DEADLINE_SECONDS, HandoffStep, LeftBehind, Offer},
+    handoff::{DEFAULT_DEADLINE_SECONDS, HandoffStep, LeftBehind, Offer},
     lease::Resource,
     names::{Key, Kind},
-    task::{Task, TaskState},
+    task::{AsTask, Task, TaskState},
 };
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;

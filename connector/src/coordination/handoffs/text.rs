@@ -1,8 +1,8 @@
 //! How handoffs read.
 
 use hive_protocol::{
-    handoff::{HandoffDetail, HandoffState},
-    task::TaskState,
+    handoff::HandoffState,
+    task::{HandoffDetail, TaskState},
     terminal::{pluralize, table},
     time::stamp,
 };

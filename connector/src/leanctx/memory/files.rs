@@ -10,13 +10,19 @@ use std::{
 
 use chrono::{DateTime, Utc};
 
-use super::{
-    diaries, facts,
-    item::{Item, Source},
-};
+use super::item::{Item, Source};
 use crate::platform::files::{self, FileVersion};
 
+/// One kind of file.
+pub struct Format {
+    pub source: Source,
+    /// Inside LeanCTX's `agents` folder.
+    pub folder: &'static str,
+    pub read: fn(&Path) -> Option<Content>,
+}
+
 pub struct Files {
+    formats: &'static [Format],
     /// LeanCTX's `agents` folder.
     pub folder: PathBuf,
     known: BTreeMap<PathBuf, Known>,
@@ -54,34 +60,34 @@ impl Content {
 }
 
 impl Files {
-    pub fn new(folder: PathBuf) -> Self {
+    pub fn new(folder: PathBuf, formats: &'static [Format]) -> Self {
         Self {
+            formats,
             folder,
             known: BTreeMap::new(),
         }
     }
 
     pub fn refresh(&mut self) {
-        let diaries = self.folder.join(diaries::FOLDER);
-        // LeanCTX kept all diaries in one folder before it gave each project its own.
-        let diaries = children(&diaries)
-            .flat_map(|child| match is_json(&child) {
-                true => vec![child],
-                false => children(&child).collect(),
-            })
-            .map(|path| (path, Source::Diary));
-        let facts = self.folder.join(facts::FOLDER);
-        let facts = children(&facts).map(|path| (path, Source::Knowledge));
-
+        let found = self.formats.iter().flat_map(|format| {
+            // LeanCTX kept all diaries in one folder before it gave each project its own.
+            let paths =
+                children(&self.folder.join(format.folder)).flat_map(|child| match format.source {
+                    Source::Diary if !is_json(&child) => children(&child).collect(),
+                    _ => vec![child],
+                });
+            paths.map(move |path| (path, format))
+        });
         let mut before = std::mem::take(&mut self.known);
-        for (path, source) in diaries.chain(facts).filter(|(path, _)| is_json(path)) {
+        for (path, format) in found.filter(|(path, _)| is_json(path)) {
             let Some(version) = FileVersion::of(&path) else {
                 continue;
             };
             let unchanged = before.remove(&path).filter(|it| it.version == version);
             let known = unchanged.unwrap_or_else(|| Known {
                 version,
-                content: read(&path, source),
+                // Opening a pipe would wait for ever.
+                content: path.is_file().then(|| (format.read)(&path)).flatten(),
             });
             // One that was removed while it was being read is not damaged.
             if known.content.is_some() || path.exists() {
@@ -134,17 +140,6 @@ fn is_json(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending == "json")
 }
 
-fn read(path: &Path, source: Source) -> Option<Content> {
-    // Opening a pipe would wait for ever.
-    if !path.is_file() {
-        return None;
-    }
-    match source {
-        Source::Diary => diaries::content(path),
-        Source::Knowledge => facts::content(path),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -164,7 +159,7 @@ mod tests {
             let file = json!({"schema_version": 1, "project_root": "/r", "facts": [fact]});
             fs::write(&path, file.to_string()).unwrap();
         };
-        let mut files = Files::new(folder.path().into());
+        let mut files = Files::new(folder.path().into(), &super::super::FORMATS);
         let mut parsed = || {
             files.refresh();
             let count = files.with_unexamined_items().len();

@@ -14,7 +14,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use uuid::Uuid;
 
-use self::files::Files;
+use self::{
+    files::{Files, Format},
+    item::Source,
+};
 use crate::{
     home::{config::Link, earlier_posts::PostIds},
     store::{memory, problems},
@@ -24,6 +27,19 @@ use crate::{
 /// Marks what Hive has written, which is never sent on.
 const INBOUND: &str = "hive-inbound";
 const UNREADABLE_TOPIC: &str = "leanctx-memory";
+
+const FORMATS: [Format; 2] = [
+    Format {
+        source: Source::Diary,
+        folder: diaries::FOLDER,
+        read: diaries::content,
+    },
+    Format {
+        source: Source::Knowledge,
+        folder: facts::FOLDER,
+        read: facts::content,
+    },
+];
 
 pub struct ProjectMemory {
     files: Files,
@@ -35,7 +51,7 @@ pub struct ProjectMemory {
 impl ProjectMemory {
     pub fn new(agents_dir: PathBuf) -> Self {
         Self {
-            files: Files::new(agents_dir),
+            files: Files::new(agents_dir, &FORMATS),
             has_started: false,
             reported: None,
         }
