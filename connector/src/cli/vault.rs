@@ -22,7 +22,6 @@ use crate::{
     encryption::EncryptedVault,
     enrol::keys::{self, Access},
     home::vault_id::VaultId,
-    relay::SHORT_TIMEOUT,
     workstation::Workstation,
 };
 
@@ -162,16 +161,11 @@ fn describe(log: &KeyLog, member: &Membership) -> Value {
 
 async fn members(context: &Context) -> Result<()> {
     let (workstation, vault) = chosen(context)?;
-    let known = encrypted(&workstation, &vault)?;
-    if let Some(asked) = workstation
-        .routes(&vault)?
-        .within(SHORT_TIMEOUT)
-        .encrypted()
-        && let Err(failure) = asked.current().await
-    {
+    let encrypted = encrypted(&workstation, &vault)?;
+    if let Err(failure) = encrypted.current().await {
         warn(&format!("{failure} Showing what this machine last knew."));
     }
-    let keyring = known.keyring()?;
+    let keyring = encrypted.keyring()?;
     let log = keyring.log();
     let (machines, others): (Vec<_>, Vec<_>) = log
         .current()

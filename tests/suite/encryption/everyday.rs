@@ -181,10 +181,10 @@ fn messages_notes_questions_files_and_leanctx_leave_no_trace() {
         .json()["id"]
         .take();
     until("it has come whole", || {
-        desk.json(&["log", "--limit", "1"])["entries"][0]["id"] == id
+        desk.json(&["log", "--kind=message", "--limit=1"])["entries"][0]["id"] == id
     });
     assert_eq!(
-        desk.json(&["log", "--limit", "1"])["entries"][0]["body"],
+        desk.json(&["log", "--kind=message", "--limit=1"])["entries"][0]["body"],
         longest
     );
     assert_no_trace(&relay, &[&laptop, &desk]);

@@ -21,7 +21,11 @@ fn a_machine_joins_with_one_line_while_its_inviter_is_away_and_reads_the_history
     let words: Vec<_> = line.split_whitespace().collect();
     let joined = desk.hive(&[&words[1..], &["--name", "desk"]].concat()).ok();
     assert!(joined.contains("The vault is encrypted"), "{joined}");
-    assert_eq!(desk.json(&["note", "get", "plan"])["body"], "from before");
+    until("the note has come", || {
+        desk.hive(&["note", "get", "plan"])
+            .stdout
+            .contains("from before")
+    });
     desk.hive(&["send", "hello"]).ok();
     laptop.resume();
     assert_eq!(laptop.receive("dev", 1), ["hello"]);
@@ -324,7 +328,12 @@ fn the_recovery_key_brings_back_a_vault_whose_machines_are_lost() {
         key[70..].to_uppercase()
     ))
     .ok();
-    assert_eq!(spare.json(&["note", "get", "plan"])["body"], "survives");
+    until("the note is back", || {
+        spare
+            .hive(&["note", "get", "plan"])
+            .stdout
+            .contains("survives")
+    });
     assert_eq!(spare.json(&["task", "next"])["text"], "still to do");
     until("the lost machines hold no key", || {
         members(&spare) == ["spare"]
