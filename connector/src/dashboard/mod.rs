@@ -28,7 +28,8 @@ use crate::{home::vault_id::VaultId, relay::Failure, workstation::Workstation};
 const LIFETIME: TimeDelta = TimeDelta::hours(12);
 
 #[derive(rust_embed::Embed)]
-#[folder = "dashboard"]
+#[cfg_attr(linked_dashboard, folder = "dashboard")]
+#[cfg_attr(not(linked_dashboard), folder = "../relay/dashboard")]
 struct Pages;
 
 struct Served {
