@@ -1,6 +1,6 @@
 //! Predicted conflicts as friction.
 
-use hive_tests::{commit_all, eventually, git, replace_line, until};
+use hive_tests::{commit_all, git, replace_line, until};
 use serde_json::{Value, json};
 
 use super::Team;
@@ -29,9 +29,11 @@ fn a_conflict_counts_once_with_its_file_its_pair_and_how_it_ended() {
         summary()["conflicts"]["merged"] == 1
     });
     git(&laptop.checkout, &["fetch", "--quiet"]);
-    let summary = eventually("it is with the trunk", || {
-        Some(summary()).filter(|it| it["conflicts"]["with_trunk"] == 1)
+    // A summary's totals are read before its conflicts, and so can be one behind.
+    until("it is with the trunk", || {
+        summary()["conflicts"]["with_trunk"] == 1
     });
+    let summary = summary();
 
     assert_eq!(summary["totals"]["conflict_predicted"], 3);
     assert_eq!(
