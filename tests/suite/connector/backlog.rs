@@ -62,7 +62,7 @@ fn an_agent_on_the_bus_gets_a_directed_entry_with_its_first_read() {
 
 #[test]
 fn a_backlog_is_counted_to_ten_thousand() {
-    let relay = Relay::start();
+    let relay = Relay::builder().args(&["--rate-limit", "0"]).start();
     let laptop = relay.machine("laptop");
     let desk = Workstation::joined(&relay, "desk");
     for first in (0..10_002).step_by(1_000) {
