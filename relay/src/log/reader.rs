@@ -70,12 +70,9 @@ impl LogReader {
             .transpose()?
             && remembered(witness.seq) != Some(witness)
         {
-            Box::pin(store::check_witness(
-                &mut *pool.acquire().await?,
-                vault,
-                witness,
-            ))
-            .await?;
+            let check =
+                async { store::check_witness(&mut *pool.acquire().await?, vault, witness).await };
+            Box::pin(check).await?;
         }
         let floor = query
             .after

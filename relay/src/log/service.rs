@@ -20,13 +20,14 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::{
     append_pool::AppendPool,
+    context::Context,
     projection::Projection,
     row::NewRow,
     store,
     submission::{Append, Outcome, Submission},
     tails::Tails,
     transaction::VaultTransaction,
-    writer::{self, Context},
+    writer,
 };
 use crate::{
     access::{Member, VaultRef},

@@ -109,7 +109,13 @@ mod tests {
     use uuid::Uuid;
 
     use super::*;
-    use crate::log::{row::NewRow, store::numbered};
+    use crate::{
+        db::VaultId,
+        log::{
+            row::NewRow,
+            store::{Placement, numbered},
+        },
+    };
 
     fn append(tail: &mut Tail, mark: i64, rows: usize) -> Cursor {
         let new_row = NewRow {
@@ -120,8 +126,11 @@ mod tests {
             payload: vec![0],
         };
         assert!(tail.extend(&numbered(
-            tail.bounds.head,
-            mark,
+            Placement {
+                vault: VaultId(1),
+                after: tail.bounds.head,
+                mark
+            },
             chrono::Utc::now(),
             vec![new_row; rows]
         )));
