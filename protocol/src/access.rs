@@ -29,11 +29,11 @@ pub struct MemberId {
     pub name: MachineName,
 }
 
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, IntoParams)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, IntoParams, ToSchema)]
 #[into_params(parameter_in = Query)]
 pub struct EpochQuery {
-    /// The `access_epoch` of the last page, or the nil UUID. The page then has that field, and the
-    /// wait ends when it changes, which it does whenever access is taken away.
+    /// The `access_epoch` of the last page, or the nil UUID. The page then has that field, which
+    /// changes whenever access is taken away. If that concerns this vault, the wait ends.
     pub access_epoch: Option<Uuid>,
     /// The same for `live_epoch`, which changes with the vault's leases and worktrees.
     pub live_epoch: Option<Uuid>,

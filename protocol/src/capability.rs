@@ -19,6 +19,8 @@ pub const WORKTREES: &str = "worktrees";
 pub const BLOBS: &str = "blobs";
 /// It keeps encrypted vaults and their key logs.
 pub const ENCRYPTION: &str = "encryption";
+/// One request can wait in several vaults.
+pub const READS: &str = "reads";
 
 /// The relay applies entries of this kind to shared state. Any relay stores any kind, so `stored`
 /// alone does not say so.

@@ -54,6 +54,8 @@ pub const CONFLICTS_PER_NOTE: usize = 16;
 
 /// A request's body that arrives more slowly than this is given up on.
 pub const SLOWEST_BYTES_PER_SECOND: u64 = 256;
+/// In one request that waits in several.
+pub const VAULTS_PER_READ: usize = 1_000;
 
 /// Machines, open invites and recovery keys together.
 pub const HOLDERS_PER_VAULT: usize = 500;

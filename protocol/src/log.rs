@@ -6,8 +6,10 @@ use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
 use crate::{
+    access::EpochQuery,
     entry::{Entry, NewEntry},
-    problem::Rejection,
+    names::VaultName,
+    problem::{Problem, Rejection},
 };
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -53,7 +55,7 @@ pub struct AppendResult {
 
 /// Give at most one of `after`, `cursor`, `from` and `last`. With none, reading starts at the
 /// oldest entry.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams, ToSchema)]
 #[into_params(parameter_in = Query)]
 pub struct ReadQuery {
     /// Start after this `seq`.
@@ -88,4 +90,35 @@ pub struct Page {
     pub oldest: u64,
     /// The relay's clock.
     pub now: DateTime<Utc>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Reads {
+    /// Each vault once. Those that come first are served first.
+    pub reads: Vec<VaultRead>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct VaultRead {
+    pub vault: VaultName,
+    #[serde(flatten)]
+    pub query: ReadQuery,
+    #[serde(flatten)]
+    pub epochs: EpochQuery,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct ReadResults {
+    /// A read that has no result here has nothing yet.
+    pub results: Vec<ReadResult>,
+}
+
+/// It has either a page or a problem.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct ReadResult {
+    pub vault: VaultName,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub page: Option<Page>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub problem: Option<Problem>,
 }

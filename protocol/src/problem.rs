@@ -47,7 +47,7 @@ catalogue! {
     CrossSiteRequest 403 "The request did not come from the dashboard"
         "Use the dashboard, or send a bearer token instead of the cookie.";
     InvalidInvite 403 "The invite cannot be used"
-        "Ask for a new one: `hive-relay invite --vault VAULT`.";
+        "Ask for a new one: `hive-relay invite --vault VAULT --person NAME`.";
     NotFound 404 "Not found" "Check the name or id.";
     UnknownVault 404 "No such vault"
         "Check the name; GET /v1/vaults lists the vaults that this token can see. If a machine \

@@ -65,6 +65,8 @@ pub enum Ruling {
         from: Author,
         to: Address,
         is_late: bool,
+        /// The task that it continued goes back to the queue, and not to the sender.
+        is_requeued: bool,
     },
     LeaseEnded {
         resource: Resource,
@@ -191,7 +193,12 @@ impl Ruling {
                 from,
                 to,
                 is_late,
+                is_requeued,
             } => {
+                let outcome = match is_requeued {
+                    true => "Its task is back in the queue, for anybody to take.",
+                    false => "The work is still yours.",
+                };
                 let cause = match is_late {
                     true => format!("Nobody at {to} answered handoff {handoff} in time."),
                     false => format!(
@@ -206,7 +213,7 @@ impl Ruling {
                     ..NewEntry::message(
                         Key::nearest(&format!("expire:{handoff}")),
                         WorkerId::nearest("handoffs"),
-                        format!("{cause} The work is still yours."),
+                        format!("{cause} {outcome}"),
                     )
                 }
             }

@@ -75,6 +75,7 @@ pub async fn run(app: App) {
         every(HOUR, "old refusals", || friction::contention::prune(pool)),
         every(HOUR, "old conflicts", || friction::conflicts::prune(pool)),
         every(60 * SECOND, "old worktrees", || worktrees::prune(pool)),
+        every(HOUR, "old access changes", || access::epoch::prune(pool)),
         every(HOUR, "old counters", || friction::prune(pool)),
         every(5 * SECOND, "tidying", || tidy(&app)),
     );

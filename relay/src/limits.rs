@@ -34,7 +34,7 @@ impl Limits {
                 .map(|cost| RateLimiter::new(cost, second)),
             // Twenty at once, then ten a minute.
             failed_enrolments: RateLimiter::new(6 * second, 114 * second),
-            open_reads: Quota::new(256, 20_000),
+            open_reads: Quota::new(256, 40_000),
             body_bytes: Quota::new(32 * MIB, 256 * MIB),
         }
     }

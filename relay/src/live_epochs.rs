@@ -28,7 +28,7 @@ impl LiveEpochs {
     pub async fn subscribe(&self, vault: VaultId) -> Result<watch::Receiver<Uuid>> {
         let epoch = lock(&self.epochs).entry(vault).or_default().subscribe();
         if epoch.borrow().is_nil() {
-            self.refresh(&[vault]).await?;
+            Box::pin(self.refresh(&[vault])).await?;
         }
         Ok(epoch)
     }

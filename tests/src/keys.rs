@@ -23,14 +23,7 @@ impl Workstation {
     /// Joins by a code from `member`.
     #[track_caller]
     pub fn join_invited(self, member: &Self, relay: &Relay, url: &str) -> Self {
-        self.hive(&[
-            "join",
-            url,
-            &member.invite(relay, &[]),
-            "--name",
-            &self.name,
-        ])
-        .ok();
+        self.join_with_code(url, &member.invite(relay, &[])).ok();
         self
     }
 

@@ -93,6 +93,10 @@ impl Workstation {
         self
     }
 
+    pub fn join_with_code(&self, url: &str, code: &str) -> Ran {
+        self.hive(&["join", url, code, "--name", &self.name])
+    }
+
     /// Any program, run in the checkout as this workstation's user.
     pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = isolated(program, &self.home);

@@ -55,6 +55,7 @@ pub struct Send {
     /// Sending the same key and content again does nothing
     #[arg(long)]
     key: Option<Key>,
+    /// A word that readers can filter by, such as review
     #[arg(long)]
     category: Option<String>,
     /// The entry that this answers. An answer to a private entry is as private

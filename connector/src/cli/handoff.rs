@@ -55,6 +55,7 @@ pub struct OfferArgs {
     /// What is done and what remains, or - for standard input
     #[arg(allow_hyphen_values = true, value_parser = free_text)]
     summary: String,
+    /// Who may accept it: @MACHINE, @MACHINE/ROLE, @MACHINE/WORKER or '@*/ROLE'
     #[arg(long, value_name = "ADDRESS")]
     to: Address,
     /// Send this worktree's unpushed commits and its staged, unstaged and untracked files

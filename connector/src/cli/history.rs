@@ -51,13 +51,16 @@ pub struct Log {
     /// Only to this address
     #[arg(long, value_name = "ADDRESS")]
     to: Option<String>,
+    /// Only in this category
     #[arg(long)]
     category: Option<String>,
+    /// Only of this kind, such as message, note or handoff
     #[arg(long)]
     kind: Option<String>,
     /// Only entries whose text holds this, in any case
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = free_text)]
     search: Option<String>,
+    /// Only from this long ago on
     #[arg(long, value_parser = parse_duration, value_name = "DURATION")]
     since: Option<Duration>,
 }

@@ -48,7 +48,7 @@ pub struct Request {
     /// Files or folders of the repository, or names such as deploy:staging
     #[arg(required = true, value_name = "RESOURCE")]
     resources: Vec<String>,
-    /// [default: 10m]
+    /// How long a lease that is taken or renewed lasts [default: 10m]
     #[arg(long, value_parser = parse_duration, value_name = "DURATION")]
     ttl: Option<Duration>,
     #[command(flatten)]

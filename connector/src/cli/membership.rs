@@ -1,4 +1,4 @@
-//! `hive join`, `link`, `unlink` and `leave`.
+//! `hive join`, `link` and `unlink`.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -7,7 +7,6 @@ use clap::{Args, builder::FalseyValueParser};
 use hive_protocol::{
     encryption::VaultKey,
     names::{MachineName, VaultName},
-    terminal::pluralize,
     time::parse_duration,
 };
 use serde_json::json;
@@ -28,8 +27,6 @@ use crate::{
     },
     leanctx::Adapter,
     platform::{checkout::Checkout, files::read_text},
-    relay::{LONG_TIMEOUT, Remote, SHORT_TIMEOUT},
-    store::{Db, outbox},
     workstation::{VaultChoice, Workstation},
 };
 
@@ -271,6 +268,7 @@ pub async fn link(
     enrol::link::prepare_link(&mut workstation, &vault, sharing.since).await?;
     // What was posted under the link as it stood is not the new one's to take or to drop.
     Adapter::new(&workstation).import_all(&workstation)?;
+    let before = workstation.linked(&folder).and_then(|scope| scope.link);
     let link = enrol::link::link(
         &workstation,
         &vault,
@@ -278,8 +276,17 @@ pub async fn link(
         &sharing.link_options(&workstation),
     )?;
     context.start_connector()?;
+    let moved = before
+        .filter(|before| before.vault != vault)
+        .map(|before| {
+            format!(
+                " It was linked to {0}; `hive link {0}` moves it back.",
+                before.vault
+            )
+        })
+        .unwrap_or_default();
     let text = format!(
-        "Linked {} to {vault}.\n{}",
+        "Linked {} to {vault}.{moved}\n{}",
         link.path.display(),
         what_leaves(&link)
     );
@@ -334,67 +341,4 @@ pub fn unlink(context: &Context, Unlink { path }: Unlink) -> Result<()> {
         &link,
         format!("Unlinked {} from {}.", link.path.display(), link.vault),
     )
-}
-
-pub async fn leave(context: &Context, options: connection::Flush) -> Result<()> {
-    let workstation = context.open()?;
-    let remote = workstation.chosen_remote(&context.choice, &context.folder())?;
-    let left = leave_relay(context, &workstation, remote, options.timeout).await?;
-    if workstation.remotes.len() > 1 {
-        context.start_connector()?;
-    }
-    let name = &remote.credentials.name;
-    let url = remote.url();
-    // Another machine may have taken a revoked one's name.
-    let mut text = if left.was_revoked {
-        format!("{name} has left {url}, which had already revoked or retired it.")
-    } else {
-        format!("{name} has left {url}, and its name is free.")
-    };
-    if left.unsent > 0 {
-        text += &format!(
-            "\n{} not sent. What was not sent is kept for that relay: to send it, run `hive join` \
-             with a new invite.",
-            pluralize(left.unsent, "entry was", "entries were")
-        );
-    }
-    let shown = json!({
-        "left": name, "notices": left.notices, "revoked": left.was_revoked, "unsent": left.unsent,
-    });
-    context.show(&shown, text)
-}
-
-pub struct Left {
-    /// Those that nobody here has read.
-    notices: Vec<String>,
-    was_revoked: bool,
-    unsent: u64,
-}
-
-/// Sends what is waiting first, unless the relay will never take it from this identity.
-pub async fn leave_relay(
-    context: &Context,
-    workstation: &Workstation,
-    remote: &Remote,
-    timeout: Duration,
-) -> Result<Left> {
-    let was_revoked = enrol::is_revoked(remote, timeout.clamp(SHORT_TIMEOUT, LONG_TIMEOUT)).await?;
-    let vaults: Vec<_> = remote.vaults().collect();
-    let drained = if was_revoked {
-        Adapter::new(workstation).import_all(workstation)
-    } else {
-        connection::drain(workstation, &vaults, timeout).await
-    };
-    let waiting =
-        |db: &Db| -> Result<u64> { vaults.iter().map(|vault| outbox::waiting(db, vault)).sum() };
-    if let Err(error) = drained
-        && workstation.store.read(waiting)? > 0
-    {
-        return Err(error.context("not left"));
-    }
-    Ok(Left {
-        notices: connection::warn_of_notices(workstation)?,
-        was_revoked,
-        unsent: enrol::leave(&context.home, &workstation.store, remote).await?,
-    })
 }

@@ -11,6 +11,7 @@ mod help;
 mod history;
 mod hosts;
 mod lease;
+mod leave;
 mod membership;
 mod note;
 mod notify;
@@ -56,8 +57,8 @@ enum Command {
     Link(membership::Link),
     /// Stop sharing a checkout
     Unlink(membership::Unlink),
-    /// Flush, then retire this machine
-    Leave(connection::Flush),
+    /// Flush, then retire this machine, or take it out of one vault
+    Leave(leave::Options),
     /// Add an encrypted vault's key to an invite, and print the line to join with
     Invite(vault::Invite),
     /// List or remove an encrypted vault's members, or recover it
@@ -195,7 +196,7 @@ fn dispatch(context: &Context, command: Command) -> Result<()> {
             Command::Join(options) => membership::join(context, options).await,
             Command::Link(options) => membership::link(context, options).await,
             Command::Unlink(options) => membership::unlink(context, options),
-            Command::Leave(options) => membership::leave(context, options).await,
+            Command::Leave(options) => leave::run(context, options).await,
             Command::Invite(options) => vault::invite(context, options).await,
             Command::Vault(command) => vault::run(context, command).await,
             Command::Send(options) => entries::send(context, options).await,

@@ -14,7 +14,10 @@ use crate::{
         webhook::{Event, Format, Webhook},
     },
     outbound::channels::Channel,
-    store::notifications::{self, Notification},
+    store::{
+        notifications::{self, Notification},
+        problems,
+    },
 };
 
 #[derive(Subcommand)]
@@ -88,16 +91,17 @@ fn add(context: &Context, webhook: Webhook) -> Result<()> {
 }
 
 fn remove(context: &Context, named: &str) -> Result<()> {
-    Config::update(&context.home, |config| {
+    let removed = Config::update(&context.home, |config| {
         let url = named.parse::<Url>().ok();
         let mut numbered = config.webhooks.iter().zip(1_usize..);
         let found = numbered
             .position(|(it, number)| named.parse() == Ok(number) || url.as_ref() == Some(&it.url));
-        config
-            .webhooks
-            .remove(found.context("there is no such webhook; `hive notify list` shows them")?);
-        Ok(())
-    })
+        let found = found.context("there is no such webhook; `hive notify list` shows them")?;
+        Ok(config.webhooks.remove(found))
+    })?;
+    let topic = Channel::Webhook(removed).refusal_topic();
+    let store = context.open()?.store;
+    store.write(|db| problems::condition(db, &topic, None))
 }
 
 fn list(context: &Context) -> Result<()> {

@@ -6,7 +6,7 @@ use clap::Args;
 use super::{
     connection::Flush,
     context::{Context, Exit, warn},
-    membership,
+    leave,
 };
 use crate::{
     home::control,
@@ -71,7 +71,7 @@ async fn purge(context: &Context, options: &Options, removal: &mut Removal) -> R
 async fn leave_all(context: &Context, options: &Options, removal: &mut Removal) -> Result<()> {
     let workstation = Workstation::open_to_join(&context.home, Purpose::Command)?;
     for remote in &workstation.remotes {
-        match membership::leave_relay(context, &workstation, remote, options.flush.timeout).await {
+        match leave::relay(context, &workstation, remote, options.flush.timeout).await {
             Ok(_) => removal.left.push(remote.url().into()),
             Err(_) if options.force => removal.steps.push(format!(
                 "Have the operator of {} run `hive-relay revoke {}`.",

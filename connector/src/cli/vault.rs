@@ -74,7 +74,8 @@ fn encrypted<'a>(workstation: &'a Workstation, vault: &'a VaultId) -> Result<Enc
     workstation.routes(vault)?.encrypted().with_context(|| {
         format!(
             "{vault} is not encrypted, so it has no key. Its invites work as `hive-relay invite` \
-             prints them, `hive who` lists its machines, and `hive-relay revoke` removes one"
+             prints them, `hive who` lists its machines, and `hive-relay revoke` removes one. For \
+             another vault, add --vault NAME"
         )
     })
 }

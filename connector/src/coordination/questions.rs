@@ -100,6 +100,9 @@ pub struct Outcome {
     last_to_leave: Option<Author>,
     #[serde(skip)]
     positions: Vec<i64>,
+    /// The relay has not taken the question yet.
+    #[serde(skip)]
+    is_unsent: bool,
 }
 
 impl Outcome {
@@ -113,6 +116,10 @@ impl Outcome {
             (_, Some((reason, worker))) => format!(
                 "{worker} {}. If an answer to {id} still comes, it goes to your inbox.",
                 describe(reason)
+            ),
+            _ if self.is_unsent => format!(
+                "No answer to {id} yet, since it has not reached the relay; `hive status` says \
+                 why. It is queued, and an answer goes to your inbox."
             ),
             _ => format!("No answer to {id} yet. When it comes, it goes to your inbox."),
         }
@@ -142,6 +149,7 @@ pub async fn wait_for_answer(session: &Session, id: Uuid, timeout: Duration) -> 
         unanswered: None,
         last_to_leave: None,
         positions: Vec::new(),
+        is_unsent: false,
     };
     let waiting = watch_replies(session, &asked, &mut outcome);
     match tokio::time::timeout(timeout, waiting).await {
@@ -156,6 +164,7 @@ pub async fn wait_for_answer(session: &Session, id: Uuid, timeout: Duration) -> 
         }
     }
     if outcome.answer.is_none() && !timeout.is_zero() {
+        outcome.is_unsent = store.read(|db| outbox::state_of(db, id))? == Some(State::Queued);
         store.write_lazily(|db| friction::count(db, &session.worker, QUESTION_UNANSWERED))?;
     }
     Ok(outcome)

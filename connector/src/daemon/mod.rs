@@ -29,7 +29,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     home::{Home, blobs, config, credentials::Credentials, pidfile, wakeup::Wakeup},
     outbound::channels::Channel,
-    relay::{Remote, token::Purpose},
+    relay::{Remote, SharedPoll, token::Purpose},
     store::{self, problems, recovery},
     workstation::Workstation,
 };
@@ -192,9 +192,26 @@ async fn run_until_changed(home: &Home, ending: CancellationToken) -> Result<()>
     for channel in Channel::all(&shared.workstation) {
         tasks.spawn(notifications::run(shared.clone(), channel));
     }
-    for vault in shared.workstation.vaults() {
-        tasks.spawn(remote::run(shared.clone(), vault.clone()));
-        tasks.spawn(runs::run(shared.clone(), vault.clone()));
+    for relay in &shared.workstation.remotes {
+        let (shared_poll, poller) = SharedPoll::new(relay.vaults().count()).unzip();
+        if let Some(poller) = poller {
+            let workstation = shared.workstation.clone();
+            let number = relay.number;
+            tasks.spawn(async move {
+                // Without a client every vault's first read fails, and says why.
+                if let Ok(client) = workstation.remote(number).and_then(Remote::client) {
+                    poller.run(client).await;
+                }
+            });
+        }
+        for vault in relay.vaults() {
+            tasks.spawn(remote::run(
+                shared.clone(),
+                vault.clone(),
+                shared_poll.clone(),
+            ));
+            tasks.spawn(runs::run(shared.clone(), vault));
+        }
     }
 
     let mut work = shared.work.subscribe();

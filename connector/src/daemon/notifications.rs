@@ -45,7 +45,7 @@ async fn tell_all(workstation: &Workstation, channel: &Channel) -> Result<()> {
                 Err(error) if matches!(channel, Channel::Desktop) => tracing::debug!("{error:#}"),
                 Err(error) if error.is::<Refused>() => {
                     store.write_lazily(|db| {
-                        problems::event(db, &format!("notify-refused:{id}"), &format!("{error:#}"))
+                        problems::event(db, &channel.refusal_topic(), &format!("{error:#}"))
                     })?;
                 }
                 outcome => outcome?,

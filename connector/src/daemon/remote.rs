@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::Result;
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
-use hive_protocol::{access::EpochQuery, lease::Leases, presence::PresentDetail};
+use hive_protocol::{access::EpochQuery, capability, lease::Leases, presence::PresentDetail};
 use tokio::sync::watch;
 use uuid::Uuid;
 
@@ -27,7 +27,7 @@ use crate::{
         uploads,
     },
     radar::sharing,
-    relay::Failure,
+    relay::{Failure, SharedPoll},
     store::{
         self, friction,
         problems::{self, FETCH, MEMBERSHIP, SEND},
@@ -42,10 +42,10 @@ const VERSION_CHECK: Duration = Duration::from_secs(3_600);
 /// Gathers a burst of changes into one report.
 const REPORT_SPACING: Duration = Duration::from_millis(200);
 
-pub async fn run(shared: Arc<Shared>, vault: VaultId) {
+pub async fn run(shared: Arc<Shared>, vault: VaultId, shared_poll: Option<SharedPoll>) {
     let (live_epoch, live_epochs) = watch::channel(None);
     tokio::join!(
-        fetch_entries(&shared, &vault, &live_epoch),
+        fetch_entries(&shared, &vault, &live_epoch, shared_poll.as_ref()),
         exchange_live_state(&shared, &vault, live_epochs),
         send_entries(&shared, &vault),
         send_blobs(&shared, &vault),
@@ -96,10 +96,16 @@ impl<'a> Retry<'a> {
 }
 
 /// `live_epoch` is `None` while the relay is out of reach, or too old to have one.
-async fn fetch_entries(shared: &Shared, vault: &VaultId, live_epoch: &watch::Sender<Option<Uuid>>) {
+async fn fetch_entries(
+    shared: &Shared,
+    vault: &VaultId,
+    live_epoch: &watch::Sender<Option<Uuid>>,
+    shared_poll: Option<&SharedPoll>,
+) {
     let workstation = &shared.workstation;
     let mut retry = Retry::new(shared, FETCH, vault);
     let mut is_connected = false;
+    let mut can_share_poll = false;
     let mut access_epoch = Uuid::nil();
     let mut known_records = None;
     let mut version_checks = Every::new(VERSION_CHECK);
@@ -120,7 +126,8 @@ async fn fetch_entries(shared: &Shared, vault: &VaultId, live_epoch: &watch::Sen
                 access_epoch: Some(access_epoch),
                 live_epoch: Some(live_epoch.borrow().unwrap_or_default()),
             };
-            let outcome = pull::pull(workstation, vault, wait_seconds, known).await;
+            let poll = shared_poll.filter(|_| is_connected && can_share_poll);
+            let outcome = pull::pull(workstation, vault, wait_seconds, known, poll).await;
             let live = outcome.as_ref().ok().and_then(|epochs| epochs.live_epoch);
             live_epoch.send_if_modified(|known| std::mem::replace(known, live) != live);
             if let Some(current) = outcome?
@@ -137,6 +144,8 @@ async fn fetch_entries(shared: &Shared, vault: &VaultId, live_epoch: &watch::Sen
                 let topic = problems::topic("version", vault);
                 let outcome = checks::is_up_to_date(&workstation.home, remote, &version);
                 shared.record(&topic, &outcome);
+                can_share_poll = shared_poll.is_some()
+                    && workstation.routes(vault)?.has(capability::READS).await?;
             }
             if !is_connected {
                 workstation.store.write_lazily(|db| {

@@ -88,7 +88,7 @@ impl<'a> Routes<'a> {
     /// For a failure that agents are told of unasked. The relay's words are not signed.
     pub fn for_agents(self, failure: Failure) -> Failure {
         match self.keyrings {
-            Some(_) => failure.in_own_words(),
+            Some(_) => failure.in_own_words().in_vault(self.vault.name()),
             None => failure,
         }
     }

@@ -2,6 +2,7 @@
 
 mod identity_change;
 pub mod keys;
+pub mod leave;
 pub mod link;
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
@@ -25,9 +26,7 @@ use uuid::Uuid;
 use self::keys::Access;
 use crate::{
     home::{
-        self, Home,
-        config::Config,
-        control,
+        Home, control,
         credentials::{self, Credentials, Endpoint},
         vault_id::{RelayNumber, VaultId},
     },
@@ -36,7 +35,7 @@ use crate::{
         Failure, Remote, Transport,
         token::{self, Purpose},
     },
-    store::{Db, Store, clock, outbox, vaults},
+    store::{Db, clock, vaults},
     workstation::{VaultChoice, Workstation},
 };
 
@@ -333,43 +332,4 @@ async fn take_first_cursor(workstation: &Workstation, vault: &VaultId) -> Result
         }
         _ => Ok(()),
     }
-}
-
-/// False also if the relay does not answer in time.
-pub async fn is_revoked(remote: &Remote, timeout: Duration) -> Result<bool> {
-    let client = remote.client()?;
-    let answer = tokio::time::timeout(timeout, client.vaults(timeout)).await;
-    Ok(matches!(answer, Ok(Err(failure)) if failure.code() == Some(Code::MachineRevoked)))
-}
-
-/// Retires the machine from one relay. What it has counted stays marked as counted, and what it has
-/// not sent stays queued, for a later join. Returns how many entries that is.
-pub async fn leave(home: &Home, store: &Store, remote: &Remote) -> Result<u64> {
-    match remote.client()?.retire_machine().await {
-        Err(failure) if failure.code() != Some(Code::MachineRevoked) => return Err(failure.into()),
-        _ => control::stop(home)?,
-    };
-    let unsent = store.write(|db| {
-        let unsent = outbox::never_stored(db, remote.number)?.len() as u64;
-        let mut reserved = reserved_numbers(db)?;
-        reserved.retain(|_, number| *number != remote.number);
-        reserved.extend((unsent > 0).then_some((remote.credentials.relay_id, remote.number)));
-        let encrypted = serde_json::to_string(&remote.credentials.encrypted_vaults)?;
-        db.set(
-            &identity_change::left_encrypted_setting(remote.number),
-            encrypted,
-        )?;
-        db.set(RESERVED_NUMBERS, serde_json::to_string(&reserved)?)?;
-        Ok(unsent)
-    })?;
-    token::forget(&home.of_relay(remote.number));
-    Config::update(home, |config| {
-        config
-            .links
-            .retain(|link| link.vault.relay() != remote.number);
-        Ok(())
-    })?;
-    std::fs::remove_file(Credentials::path(home, remote.number))?;
-    std::fs::remove_dir_all(home.of_relay(remote.number).path(home::keys::FOLDER)).ok();
-    Ok(unsent)
 }

@@ -122,7 +122,7 @@ async fn check_relay(remote: &Remote, found: &mut Findings) -> Result<()> {
                     Verdict::Failed,
                     format!(
                         "This machine is no longer a member of {vault}. Run `hive join` with a \
-                         new invite to it."
+                         new invite to it, or `hive leave --only {vault}`."
                     ),
                 );
             }

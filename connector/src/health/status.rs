@@ -116,10 +116,11 @@ impl Status {
                 let failures = remote
                     .vaults()
                     .map(|vault| problems::message(db, &problems::topic(problems::FETCH, &vault)));
+                // One vault's trouble is listed as a problem, and says nothing of the relay.
                 let is_failing = failures
                     .collect::<Result<Vec<_>>>()?
                     .iter()
-                    .any(Option::is_some);
+                    .all(Option::is_some);
                 let is_recent = |vault: &Vault| {
                     vault.relay_number == remote.number
                         && vault.last_contact_at > Some(db.clock.on_wall(db.now() - MINUTE))

@@ -20,7 +20,9 @@ use crate::{
 pub fn resolve_id(workstation: &Workstation, text: &str) -> Result<Uuid> {
     let digits = text.trim().replace('-', "");
     if !(4..=32).contains(&digits.len()) || !digits.bytes().all(|digit| digit.is_ascii_hexdigit()) {
-        bail!("that is not an entry's id; `hive log` shows them");
+        bail!(
+            "that is not an entry's id; `hive log` shows each in hexadecimal digits, of which the first four may do"
+        );
     }
     match (
         digits.parse(),

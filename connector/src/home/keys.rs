@@ -121,6 +121,11 @@ impl Keyrings {
         Ok(())
     }
 
+    pub fn forget(&self, vault: &VaultId) {
+        std::fs::remove_file(self.path(vault, "json")).ok();
+        self.forget_unconfirmed_seed(vault);
+    }
+
     pub fn forget_unconfirmed_seed(&self, vault: &VaultId) {
         std::fs::remove_file(self.path(vault, "seed")).ok();
     }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use chrono::{DateTime, TimeDelta, Utc};
 use hive_protocol::{
     access::EpochQuery,
     encryption::Flaw,
     limits,
-    log::ReadQuery,
+    log::{ReadQuery, VaultRead},
     names::Kind,
     problem::{Code, Problem},
     raw::{LogEntry, RawPage, splittable},
@@ -23,9 +23,9 @@ use crate::{
     home::{credentials::Credentials, vault_id::VaultId},
     outbound::{heal_after_restore, notice},
     platform::clock::Millis,
-    relay::Failure,
+    relay::{Failure, SharedPoll},
     store::{
-        self, Db, clock,
+        self, Db, Store, clock,
         encryption::{CaughtUp, set_caught_up},
         inbox, journal,
         journal::JournalRow,
@@ -40,7 +40,10 @@ use crate::{
 };
 
 /// The relay is told how far this machine has got after this many pages of a backlog.
-const PAGES_PER_PULL: usize = 25;
+const PAGES_PER_PULL: usize = 50;
+/// Pages that arrive while the state is busy are stored together, up to about this size. A commit
+/// rewrites much of the index of ids, however many entries it has.
+const BYTES_PER_COMMIT: usize = 2 * 1024 * 1024;
 
 /// A longer page is stored on another thread, so that sending goes on meanwhile.
 const STORED_IN_PASSING: usize = 8;
@@ -51,9 +54,19 @@ struct Page {
     entries: Vec<Fetched>,
     /// How long an encrypted vault's key log was before the page was asked for.
     known_records: Option<usize>,
+    bytes: usize,
 }
 
-type PageResult = Result<Page, Failure>;
+impl Page {
+    fn followed_by(mut self, next: Self) -> Self {
+        self.entries.extend(next.entries);
+        Self {
+            entries: self.entries,
+            bytes: self.bytes + next.bytes,
+            ..next
+        }
+    }
+}
 
 /// Fetches what is new, waiting up to `wait_seconds` for it or for a change of the vault's
 /// epochs. Returns those that the relay has said.
@@ -62,6 +75,7 @@ pub async fn pull(
     vault: &VaultId,
     wait_seconds: u64,
     epochs: EpochQuery,
+    shared_poll: Option<&SharedPoll>,
 ) -> Result<EpochQuery> {
     let (progress, start) = workstation
         .store
@@ -83,26 +97,37 @@ pub async fn pull(
     let known_records = routes.known_records();
     let open = async |served: Result<RawPage, Failure>| {
         let mut raw = served?;
-        let entries = routes.open(std::mem::take(&mut raw.entries)).await?;
         Ok(Page {
+            bytes: raw.entries.iter().map(|json| json.get().len()).sum(),
+            entries: routes.open(std::mem::take(&mut raw.entries)).await?,
             raw,
-            entries,
             known_records,
         })
     };
-    let mut served = routes.read_in_epochs(&first, epochs).await;
+    let mut served = match shared_poll {
+        Some(shared_poll) => {
+            let read = VaultRead {
+                vault: vault.name().clone(),
+                query: first,
+                epochs,
+            };
+            shared_poll.read(read).await
+        }
+        None => routes.read_in_epochs(&first, epochs).await,
+    };
     let epochs = served.as_ref().ok().map(|page| EpochQuery {
         access_epoch: page.access_epoch,
         live_epoch: page.live_epoch,
     });
-    let store_apart = |answer| {
-        let workstation = workstation.clone();
-        let vault = vault.clone();
-        let progress = progress.clone();
-        tokio::task::spawn_blocking(move || store_answer(&workstation, &vault, answer, &progress))
+    let mut storer = Storer {
+        workstation,
+        vault,
+        asked: &progress,
+        own_store: None,
+        storing: None,
+        waiting: None,
     };
     // One page is stored while the next is opened and the one after that is fetched.
-    let mut storing: Option<JoinHandle<Result<()>>> = None;
     for number in 1.. {
         let more = served
             .as_ref()
@@ -110,42 +135,117 @@ pub async fn pull(
             .filter(|page| page.next < page.head && number < PAGES_PER_PULL);
         let query = more.map(|page| following(Some(page.cursor.clone())));
         let fetching = async { Some(routes.read(query.as_ref()?).await) };
-        let (answer, next): (PageResult, _) = tokio::join!(open(served), fetching);
-        if let Some(previous) = storing.take() {
-            previous.await??;
-        }
-        match next {
-            Some(next) => (storing, served) = (Some(store_apart(answer)), next),
-            None if answer
-                .as_ref()
-                .is_ok_and(|page| page.entries.len() > STORED_IN_PASSING) =>
-            {
-                store_apart(answer).await??;
-                break;
+        let opening = async {
+            // Lets the request go out first, since opening keeps the thread.
+            if query.is_some() {
+                tokio::task::yield_now().await;
             }
-            None => {
-                store_answer(workstation, vault, answer, &progress)?;
+            open(served).await
+        };
+        let (next, page) = tokio::join!(fetching, opening);
+        match page {
+            Ok(page) => storer.add(page).await?,
+            Err(failure) => {
+                storer.finish().await?;
+                recover(workstation, vault, failure, &progress)?;
                 break;
             }
         }
+        let Some(next) = next else {
+            storer.finish().await?;
+            break;
+        };
+        served = next;
     }
     Ok(epochs.unwrap_or_default())
 }
 
-/// Stores the answer to a request that was made under `asked`.
-fn store_answer(
+/// Stores pages in their order.
+struct Storer<'a> {
+    workstation: &'a Arc<Workstation>,
+    vault: &'a VaultId,
+    /// What the pages were asked for under.
+    asked: &'a Progress,
+    /// For a backlog, so that the fetching never waits for the connection.
+    own_store: Option<Arc<Store>>,
+    /// It hands its page back, since memory is freed fastest by the thread that took it.
+    storing: Option<JoinHandle<Result<Page>>>,
+    waiting: Option<Page>,
+}
+
+impl Storer<'_> {
+    async fn add(&mut self, page: Page) -> Result<()> {
+        let page = match self.waiting.take() {
+            Some(earlier) => earlier.followed_by(page),
+            None => page,
+        };
+        let is_busy = self.storing.as_ref().is_some_and(|it| !it.is_finished());
+        if is_busy && page.bytes < BYTES_PER_COMMIT {
+            self.waiting = Some(page);
+            return Ok(());
+        }
+        self.store(page).await
+    }
+
+    async fn store(&mut self, page: Page) -> Result<()> {
+        self.wait().await?;
+        if page.entries.len() <= STORED_IN_PASSING {
+            let store = &self.workstation.store;
+            return store_page(self.workstation, store, self.vault, &page, self.asked);
+        }
+        if page.raw.next < page.raw.head && self.own_store.is_none() {
+            self.own_store = Some(self.open_own_store()?.into());
+        }
+        let own_store = self.own_store.clone();
+        let workstation = self.workstation.clone();
+        let vault = self.vault.clone();
+        let asked = self.asked.clone();
+        let work = move || {
+            let store = own_store.as_deref().unwrap_or(&workstation.store);
+            store_page(&workstation, store, &vault, &page, &asked).map(|()| page)
+        };
+        self.storing = Some(tokio::task::spawn_blocking(work));
+        Ok(())
+    }
+
+    fn open_own_store(&self) -> Result<Store> {
+        let own = Store::open_for_backlog(&self.workstation.home)?;
+        let cursor = |store: &Store| store.read(|db| Ok(vaults::progress(db, self.vault)?.cursor));
+        ensure!(
+            cursor(&own)? == cursor(&self.workstation.store)?,
+            "the state file has been replaced, and the connector is about to open the new one"
+        );
+        Ok(own)
+    }
+
+    async fn wait(&mut self) -> Result<()> {
+        match self.storing.take() {
+            Some(storing) => storing.await?.map(drop),
+            None => Ok(()),
+        }
+    }
+
+    async fn finish(mut self) -> Result<()> {
+        if let Some(page) = self.waiting.take() {
+            self.store(page).await?;
+        }
+        self.wait().await
+    }
+}
+
+/// Deals with a refusal that says where the log stands, and returns any other failure.
+fn recover(
     workstation: &Workstation,
     vault: &VaultId,
-    answer: PageResult,
+    failure: Failure,
     asked: &Progress,
 ) -> Result<()> {
     let store = &workstation.store;
-    match answer {
-        Ok(page) => store_page(workstation, vault, &page, asked),
-        Err(failure) if failure.code() == Some(Code::CursorDiverged) => {
+    match failure {
+        _ if failure.code() == Some(Code::CursorDiverged) => {
             store.write_lazily(|db| heal_after_restore(db, vault, asked.epoch))
         }
-        Err(Failure::Refused { problem, .. }) if problem.code == Code::CursorPruned => {
+        Failure::Refused { problem, .. } if problem.code == Code::CursorPruned => {
             let skip = match problem.type_uri.as_str() {
                 Problem::VAULT_RECREATED => forget_deleted_vault,
                 _ => skip_pruned,
@@ -153,7 +253,7 @@ fn store_answer(
             store
                 .write_lazily(|db| skip(db, vault, asked.epoch, problem.oldest.unwrap_or_default()))
         }
-        Err(failure) => Err(failure.into()),
+        _ => Err(failure.into()),
     }
 }
 
@@ -161,15 +261,16 @@ fn store_answer(
 /// entries that were stored are recognised.
 fn store_page(
     workstation: &Workstation,
+    store: &Store,
     vault: &VaultId,
     Page {
         raw: page,
         entries,
         known_records,
+        ..
     }: &Page,
     asked: &Progress,
 ) -> Result<()> {
-    let store = &workstation.store;
     let router = store.read(|db| PageRouter::new(workstation, db, vault, page.now))?;
     let mut groups = entries.chunks(STORED_IN_PASSING);
     store.write_in_turns(|db| {

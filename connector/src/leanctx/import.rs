@@ -42,8 +42,10 @@ pub fn new_posts(
         registry,
         earlier,
     };
-    for post in registry.posts().filter(|post| might_leave(post)) {
+    let is_open = |post: &&Post| !post.is_dealt_with.get() && might_leave(post);
+    for post in registry.posts().filter(is_open) {
         if bus::is_imported(db, &post.id)? {
+            post.is_dealt_with.set(true);
             continue;
         }
         let (Some(root), worker) = (&post.project_root, WorkerId::nearest(&post.from_agent)) else {
@@ -68,6 +70,7 @@ pub fn new_posts(
             continue;
         };
         if !sharing.is_shared(post, link)? {
+            post.is_dealt_with.set(true);
             continue;
         }
         bus::record_import(db, &post.id)?;

@@ -59,6 +59,11 @@ pub enum SyncOutcome {
     Unfinished,
 }
 
+fn follow<'a>(known: &'a mut Option<Registry>, snapshot: &Snapshot) -> Result<&'a Registry> {
+    let registry = known.take().unwrap_or_default().follow(snapshot)?;
+    Ok(known.insert(registry))
+}
+
 impl Adapter {
     pub fn new(workstation: &Workstation) -> Self {
         let install = Install::find(&workstation.config);
@@ -104,8 +109,10 @@ impl Adapter {
     fn exchange(&mut self, workstation: &Workstation, exports: bool) -> Result<SyncOutcome> {
         let folder = self.install.agents_dir();
         for attempt in 0..=UNLOCKED_ATTEMPTS {
-            // Looking for hundreds of processes takes too long to do under the store's lock.
-            let mut running = Running::of(self.registry.iter().flat_map(|it| &it.agents));
+            // Parsing, and looking for hundreds of processes, take too long to do under the store's
+            // lock.
+            let registry = follow(&mut self.registry, &Snapshot::read(&folder)?)?;
+            let mut running = Running::of(registry.agents.iter());
             let mut lock = None;
             let read = workstation.store.write(|db| {
                 // The store's lock comes first, since waiting for it can take longer than LeanCTX
@@ -119,8 +126,7 @@ impl Adapter {
                 if exports && workstation.config.is_outdated(&workstation.home) {
                     return Ok(None);
                 }
-                let registry = self.registry.take().unwrap_or_default().follow(&snapshot)?;
-                let registry = self.registry.insert(registry);
+                let registry = follow(&mut self.registry, &snapshot)?;
                 let mut roots = Roots::new(workstation);
                 let agents = agents::mirror(db, registry, &mut roots, &mut running)?;
                 import::new_posts(

@@ -1,7 +1,9 @@
 //! Reads and rewrites `registry.json`. Whatever Hive does not change is carried over byte for byte.
 
 use std::{
-    collections::BTreeMap,
+    cell::Cell,
+    collections::{BTreeMap, VecDeque},
+    fmt,
     fs::{self, File},
     io::{ErrorKind, Write},
     path::{Path, PathBuf},
@@ -10,8 +12,11 @@ use std::{
 
 use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
-use serde::Deserialize;
-use serde_json::value::{RawValue, to_raw_value};
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{MapAccess, Visitor},
+};
+use serde_json::value::RawValue;
 use uuid::Uuid;
 
 use crate::platform::{
@@ -86,6 +91,9 @@ pub struct Post {
     pub timestamp: DateTime<Utc>,
     pub read_by: Vec<String>,
     pub expires_at: Option<DateTime<Utc>>,
+    /// It has been imported or is not to be, so later passes need not ask the store again.
+    #[serde(skip)]
+    pub is_dealt_with: Cell<bool>,
 }
 
 /// The file as it was at one moment. It is replaced by renaming, so reading needs no lock.
@@ -177,31 +185,23 @@ impl Registry {
         let Some(bytes) = &snapshot.bytes else {
             return Ok(Self::default());
         };
-        let mut known: BTreeMap<Box<str>, Post> = self
-            .scratchpad
-            .into_iter()
-            .map(|(post, raw)| (raw.into(), post))
-            .collect();
+        let mut known = VecDeque::from(self.scratchpad);
+        // Posts mostly keep their order, so the search ends at once.
+        let mut parse_post = |raw: &RawValue| {
+            let place = known.iter().position(|(_, old)| old.get() == raw.get());
+            match place.and_then(|place| known.remove(place)) {
+                Some(unchanged) => Ok(unchanged),
+                None => Ok((serde_json::from_str(raw.get())?, raw.to_owned())),
+            }
+        };
         let mut parse = || -> serde_json::Result<Self> {
-            let mut fields: BTreeMap<String, Box<RawValue>> = serde_json::from_slice(bytes)?;
-            let scratchpad = fields.remove("scratchpad");
-            let posts: Vec<Box<RawValue>> =
-                serde_json::from_str(scratchpad.as_ref().map_or("[]", |list| list.get()))?;
+            let Parts { posts, fields } = serde_json::from_slice(bytes)?;
+            let posts = posts.into_iter().map(&mut parse_post);
             Ok(Self {
                 agents: serde_json::from_str(
                     fields.get("agents").map_or("null", |list| list.get()),
                 )?,
-                scratchpad: posts
-                    .into_iter()
-                    .map(|raw| {
-                        Ok((
-                            known
-                                .remove(raw.get())
-                                .map_or_else(|| serde_json::from_str(raw.get()), Ok)?,
-                            raw,
-                        ))
-                    })
-                    .collect::<serde_json::Result<_>>()?,
+                scratchpad: posts.collect::<serde_json::Result<_>>()?,
                 fields,
                 source: Some(bytes.clone()),
                 stamp: snapshot.stamp,
@@ -231,18 +231,50 @@ impl Registry {
     }
 
     pub fn with_scratchpad(&self, scratchpad: &[Box<RawValue>]) -> Result<Vec<u8>> {
-        let changed = [
-            ("scratchpad", to_raw_value(scratchpad)?),
-            ("updated_at", to_raw_value(&Utc::now())?),
-        ];
-        let row = self
-            .fields
-            .iter()
-            .map(|(name, value)| (name.as_str(), value));
-        Ok(serde_json::to_vec_pretty(
-            &row.chain(changed.iter().map(|(name, value)| (*name, value)))
-                .collect::<BTreeMap<_, _>>(),
-        )?)
+        #[derive(Serialize)]
+        struct Rewritten<'a> {
+            #[serde(flatten)]
+            fields: BTreeMap<&'a String, &'a Box<RawValue>>,
+            scratchpad: &'a [Box<RawValue>],
+            updated_at: DateTime<Utc>,
+        }
+        let kept = self.fields.iter().filter(|(name, _)| *name != "updated_at");
+        Ok(serde_json::to_vec_pretty(&Rewritten {
+            fields: kept.collect(),
+            scratchpad,
+            updated_at: Utc::now(),
+        })?)
+    }
+}
+
+/// The file, taken apart in one reading.
+#[derive(Default)]
+struct Parts<'a> {
+    posts: Vec<&'a RawValue>,
+    fields: BTreeMap<String, Box<RawValue>>,
+}
+
+impl<'a> Deserialize<'a> for Parts<'a> {
+    fn deserialize<D: Deserializer<'a>>(source: D) -> Result<Self, D::Error> {
+        source.deserialize_map(Self::default())
+    }
+}
+
+impl<'a> Visitor<'a> for Parts<'a> {
+    type Value = Self;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("a registry")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(mut self, mut object: A) -> Result<Self, A::Error> {
+        while let Some(name) = object.next_key::<String>()? {
+            match name.as_str() {
+                "scratchpad" => self.posts = object.next_value()?,
+                _ => _ = self.fields.insert(name, object.next_value()?),
+            }
+        }
+        Ok(self)
     }
 }
 

@@ -4,16 +4,20 @@
 use std::{collections::HashMap, time::Duration};
 
 use anyhow::Result;
-use hive_protocol::{names::Kind, presence::Roster};
+use hive_protocol::{
+    address::Address,
+    names::{Kind, MachineName},
+    presence::Roster,
+};
 
-use super::report;
+use super::{access, report};
 use crate::{
     home::vault_id::VaultId,
     outbound::{notice, readers},
     platform::clock::{HOUR, MINUTE, Millis},
     relay::Failure,
     store::{
-        Db,
+        self, Db,
         clock::lifetime,
         outbox::{self, OutboxRow},
         reader_checks,
@@ -58,15 +62,41 @@ pub async fn warning_now(workstation: &Workstation, row: &OutboxRow) -> Result<O
         .within(ROSTER_TIMEOUT)
         .roster()
         .await;
-    let warning = roster
+    let mut warning = roster
         .ok()
         .and_then(|it| readers::warning_from_roster(&it, here, row));
     if warning.is_some() {
+        if let Some(name) = unknown_machine(workstation, row).await? {
+            warning = Some(format!(
+                "The vault has no machine named {name}, so the relay refuses the entry. `hive who` \
+                 lists its machines."
+            ));
+        }
         workstation
             .store
             .write_lazily(|db| reader_checks::record_warning(db, row))?;
     }
     Ok(warning)
+}
+
+/// The machine in the entry's address, if the relay says in time that it has no such member.
+async fn unknown_machine<'a>(
+    workstation: &Workstation,
+    row: &'a OutboxRow,
+) -> Result<Option<&'a MachineName>> {
+    let Some(name) = row.entry.to.as_ref().and_then(Address::machine) else {
+        return Ok(None);
+    };
+    let is_known = || {
+        let id = (workstation.store).read(|db| store::access::member_id(db, &row.vault, name));
+        id.map(|id| id.is_some())
+    };
+    if is_known()? {
+        return Ok(None);
+    }
+    let refreshed = tokio::time::timeout(ROSTER_TIMEOUT, access::exchange(workstation, &row.vault));
+    let is_current = matches!(refreshed.await, Ok(Ok(true)));
+    Ok((is_current && !is_known()?).then_some(name))
 }
 
 /// Makes the checks that are due.

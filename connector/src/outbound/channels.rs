@@ -50,6 +50,11 @@ impl Channel {
         }
     }
 
+    /// Under which `hive status` shows that it has refused a notification.
+    pub fn refusal_topic(&self) -> String {
+        format!("notify-refused:{}", self.id())
+    }
+
     pub fn name(&self) -> String {
         match self {
             Self::Desktop => "the desktop".into(),

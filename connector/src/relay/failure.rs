@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use hive_protocol::problem::{Code, Problem};
+use hive_protocol::{
+    names::VaultName,
+    problem::{Code, Problem},
+};
 
 use crate::hosts::Host;
 
@@ -54,6 +57,27 @@ impl Failure {
             self.code(),
             Some(MachineRevoked | UnknownCredential | MachineCloned | UnknownVault | Forbidden)
         )
+    }
+
+    /// Where the relay's advice is for callers of its HTTP API, this has advice for users of `hive`.
+    pub fn in_vault(mut self, vault: &VaultName) -> Self {
+        if let Self::Refused { problem, .. } = &mut self
+            && problem.next_step == Problem::from(problem.code).next_step
+        {
+            match problem.code {
+                Code::InvalidRequest => problem.next_step = "Correct that and try again.".into(),
+                Code::UnknownVault => {
+                    problem.detail = format!(
+                        "This machine is not in {vault}: it was taken out, or the vault was deleted."
+                    );
+                    problem.next_step = format!(
+                        "It needs a new invite, or `hive leave --only {vault}` to give the vault up."
+                    );
+                }
+                _ => {}
+            }
+        }
+        self
     }
 
     /// With the catalogue's words in place of the relay's.

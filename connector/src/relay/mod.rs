@@ -5,6 +5,7 @@ mod failure;
 mod pace;
 mod remote;
 mod routes;
+mod shared_poll;
 mod tls;
 pub mod token;
 mod transport;
@@ -14,5 +15,6 @@ pub use self::{
     failure::Failure,
     remote::Remote,
     routes::{BlobOwner, VaultRoutes},
+    shared_poll::SharedPoll,
     transport::Transport,
 };

@@ -16,10 +16,11 @@ use hive_protocol::{
     friction::{Format, FrictionAccepted, FrictionQuery, FrictionReport, FrictionTable},
     insight::{Insight, Score},
     lease::{Lease, LeaseRequest, Leases, LeasesRequest},
-    log::{AppendResponse, ReadQuery},
+    log::{AppendResponse, ReadQuery, Reads, VaultRead},
     names::VaultName,
     note::NotePage,
     presence::{DetailedReport, DetailedRoster, PresenceReceipt, Roster},
+    problem::Problem,
     raw::{LogEntry, RawEntry, RawPage},
     receipt::{ReadReport, Receipts},
     redaction::Redactions,
@@ -69,6 +70,39 @@ impl Client {
             request.json(&body)
         })
         .await
+    }
+
+    /// Returns once one of the reads has a result, with all that have.
+    pub(super) async fn read_vaults(
+        &self,
+        reads: Vec<VaultRead>,
+    ) -> Result<Vec<(VaultName, Result<RawPage>)>> {
+        #[derive(serde::Deserialize)]
+        struct Answer {
+            results: Vec<RawResult>,
+        }
+        #[derive(serde::Deserialize)]
+        struct RawResult {
+            vault: VaultName,
+            page: Option<RawPage>,
+            problem: Option<Box<Problem>>,
+        }
+        let body = Reads { reads };
+        let answer = self.json(Duration::MAX, Method::POST, "v1/reads", |request| {
+            request.json(&body)
+        });
+        let Answer { results } = answer.await?;
+        let outcome = |page: Option<RawPage>, problem| match problem {
+            Some(problem) => Err(Failure::Refused {
+                problem,
+                retry_after: None,
+            }),
+            None => page.ok_or_else(|| self.transport.unreachable("its answer has no page")),
+        };
+        let results = results.into_iter();
+        Ok(Vec::from_iter(
+            results.map(|it| (it.vault, outcome(it.page, it.problem))),
+        ))
     }
 
     pub fn vault<'a>(&'a self, name: &'a VaultName) -> VaultRoutes<'a> {
@@ -162,6 +196,11 @@ impl VaultRoutes<'_> {
 
     pub async fn exchange_access(self, known: &KnownRevocations) -> Result<Access> {
         self.send(Method::POST, "access", known).await
+    }
+
+    pub async fn end_membership(self) -> Result<()> {
+        self.call(Method::DELETE, "membership", |request| request)
+            .await
     }
 
     pub async fn key_log(self, query: &KeyLogQuery) -> Result<KeyLogPage> {
@@ -391,9 +430,9 @@ impl VaultRoutes<'_> {
         route: &str,
         build: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<T> {
-        self.client
-            .json(self.timeout, method, &self.path(route), build)
-            .await
+        let path = self.path(route);
+        let answer = self.client.json(self.timeout, method, &path, build);
+        answer.await.map_err(|failure| failure.in_vault(self.name))
     }
 
     async fn get<T: DeserializeOwned>(self, route: &str, query: &impl Serialize) -> Result<T> {

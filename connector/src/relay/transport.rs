@@ -248,10 +248,13 @@ impl Transport {
             ))
         } else if cause.contains("certificate") {
             Failure::Certificate(format!(
-                "The certificate at {} is not trusted ({cause}). If a private authority signed \
-                 it, run `hive join` with --ca-file.",
+                "The certificate at {} is not trusted ({cause}). If you are joining, check that \
+                 you copied the whole invite code. If a private authority signed the certificate, \
+                 run `hive join` with --ca-file.",
                 self.url
             ))
+        } else if let Some(mismatch) = scheme_mismatch(&cause) {
+            self.unreachable(mismatch)
         } else if let Some(advice) =
             innermost.and_then(|it| advice::for_connection(it.downcast_ref()?))
         {
@@ -259,5 +262,16 @@ impl Transport {
         } else {
             self.unreachable(if error.is_timeout() { SILENT } else { &cause })
         }
+    }
+}
+
+/// What rustls and hyper say when the other one's protocol answers.
+fn scheme_mismatch(cause: &str) -> Option<&'static str> {
+    if cause.contains("InvalidContentType") {
+        Some("it answers without TLS, so it may have been started without its --tls options")
+    } else if cause.contains("invalid HTTP version") {
+        Some("it does not answer in plain HTTP, so its address may start with https://")
+    } else {
+        None
     }
 }

@@ -66,7 +66,7 @@ pub async fn require_no_unsaved_work(home: &Home) -> Result<()> {
             git.uncommitted_changes()
                 .await
                 .is_ok_and(|it| it.is_empty()),
-            "the run's worktree {worktree} has changes that are not committed; commit or move them"
+            "the worktree {worktree} has changes that are not committed; commit or move them"
         );
         let on_no_branch = [
             "rev-list",
@@ -79,7 +79,7 @@ pub async fn require_no_unsaved_work(home: &Home) -> Result<()> {
         ];
         ensure!(
             git.text(&on_no_branch).await?.is_empty(),
-            "the run's worktree {worktree} has commits that are on no branch; run `git branch \
+            "the worktree {worktree} has commits that are on no branch; run `git branch \
              NAME` there"
         );
     }

@@ -143,6 +143,15 @@ impl Store {
         })
     }
 
+    /// With room in its cache for the index of some 300,000 ids.
+    pub fn open_for_backlog(home: &Home) -> Result<Self> {
+        let store = Self::open(home)?;
+        store
+            .connection()
+            .execute_batch("pragma cache_size = -8000")?;
+        Ok(store)
+    }
+
     pub fn wake_connector_with(&mut self, wake: impl Fn() + Send + Sync + 'static) {
         self.wake_connector = Some(Box::new(wake));
     }
@@ -228,9 +237,10 @@ impl Store {
 }
 
 /// Waits some 20 seconds in all. SQLite's own pauses grow to 100 ms, and miss the gaps that a
-/// catch-up leaves.
+/// catch-up leaves. Most transactions end well within a millisecond.
 fn wait_for_turn(attempts: i32) -> bool {
-    std::thread::sleep(Duration::from_millis(1));
+    let micros = if attempts < 20 { 50 } else { 1_000 };
+    std::thread::sleep(Duration::from_micros(micros));
     attempts < 18_000
 }
 

@@ -7,7 +7,7 @@ use super::{
     DAY, Db, HOUR, Millis, ON_RELAY, clock, notifications, outbox::HEALING_SPAN, questions,
     redactions,
 };
-use crate::home::vault_id::RelayNumber;
+use crate::home::vault_id::{RelayNumber, VaultId};
 
 /// Entries are remembered for far longer than they can be offered again, so that none comes twice.
 pub const RETENTION: Millis = 30 * DAY;
@@ -120,6 +120,17 @@ pub fn prune(db: &Db) -> Result<bool> {
 /// Drops what belongs to an identity that this machine no longer has. Counters are kept under the
 /// machine's name, so they stay if that does.
 pub fn forget_identity(db: &Db, relay: RelayNumber, keeps_name: bool) -> Result<()> {
+    forget(db, ON_RELAY, &relay.suffix(), keeps_name)?;
+    db.run("delete from problems", []).map(drop)
+}
+
+/// Drops what belongs to this machine's membership of a vault. Its entries stay readable.
+pub fn forget_vault(db: &Db, vault: &VaultId) -> Result<()> {
+    forget(db, "vault = ?1", vault.as_str(), true)
+}
+
+/// `is_meant` is SQL about a row's `vault`, with `value` for `?1`.
+fn forget(db: &Db, is_meant: &str, value: &str, keeps_counters: bool) -> Result<()> {
     let tables = [
         "outbox",
         "uploads",
@@ -135,20 +146,20 @@ pub fn forget_identity(db: &Db, relay: RelayNumber, keeps_name: bool) -> Result<
     ];
     let deletions = tables
         .into_iter()
-        .chain((!keeps_name).then_some("friction"))
-        .map(|it| format!("delete from {it} where {ON_RELAY}"));
+        .chain((!keeps_counters).then_some("friction"))
+        .map(|it| format!("delete from {it} where {is_meant}"));
     let others = [
         format!(
             "delete from vaults
-             where name in (select vault from (select name as vault from vaults) where {ON_RELAY})"
+             where name in (select vault from (select name as vault from vaults) where {is_meant})"
         ),
         format!(
-            "delete from note_views where worker in (select number from workers where {ON_RELAY})"
+            "delete from note_views where worker in (select number from workers where {is_meant})"
         ),
-        format!("update entries set seq = null where {ON_RELAY}"),
+        format!("update entries set seq = null where {is_meant}"),
     ];
     for sql in deletions.chain(others) {
-        db.run(&sql, [relay.suffix()])?;
+        db.run(&sql, [value])?;
     }
-    db.run("delete from problems", []).map(drop)
+    Ok(())
 }

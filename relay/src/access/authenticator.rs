@@ -13,11 +13,12 @@ use tokio::sync::watch;
 use uuid::Uuid;
 
 use super::{
+    epoch::{self, Change},
     keys::{Subject, Verified, Verifier},
     rights::{MachineRef, Register, Rights, VaultRef},
     sessions,
 };
-use crate::{error::Result, limits::lock};
+use crate::{db::VaultId, error::Result, limits::lock};
 
 const REMEMBERED_FOR: Duration = Duration::from_secs(300);
 const REMEMBERED_TOKENS: usize = 100_000;
@@ -50,14 +51,37 @@ impl Principal {
             .find(|vault| vault.name.as_str() == name)
             .cloned()
     }
+
+    fn is_touched_by(&self, change: &Change) -> bool {
+        let poster = match &self.rights {
+            Rights::Poster(poster) => Some(poster),
+            _ => None,
+        };
+        let mut vaults = self.vaults.iter().chain(poster.map(|it| &it.vault));
+        match (change.subject, &change.vault_ids) {
+            (Some(id), _) => id == self.id() || poster.is_some_and(|it| it.machine.id == id),
+            (None, Some(changed)) => vaults.any(|vault| changed.contains(&vault.id)),
+            (None, None) => true,
+        }
+    }
+}
+
+#[derive(Default)]
+struct Remembered {
+    principals: HashMap<Box<str>, Arc<Principal>>,
+    /// Nil while it has to be read again.
+    epoch: Uuid,
+    /// Rises whenever principals are dropped for a change of access.
+    generation: u64,
 }
 
 pub struct Authenticator {
     pool: PgPool,
     verifier: Verifier,
     pub register: Register,
-    principals: Mutex<HashMap<Box<str>, Arc<Principal>>>,
-    epoch: watch::Sender<Uuid>,
+    remembered: Mutex<Remembered>,
+    /// Only vaults that have readers.
+    withdrawals: Mutex<HashMap<VaultId, watch::Sender<()>>>,
 }
 
 impl Authenticator {
@@ -66,13 +90,13 @@ impl Authenticator {
             verifier: Verifier::new(pool.clone()),
             register: Register::new(pool.clone()),
             pool,
-            principals: Mutex::default(),
-            epoch: watch::Sender::default(),
+            remembered: Mutex::default(),
+            withdrawals: Mutex::default(),
         }
     }
 
     pub async fn authorize(&self, token: &str) -> Result<Arc<Principal>> {
-        let remembered = lock(&self.principals).get(token).cloned();
+        let remembered = lock(&self.remembered).principals.get(token).cloned();
         let principal = match remembered {
             Some(principal) => principal,
             None => Box::pin(self.load(token)).await?,
@@ -100,7 +124,7 @@ impl Authenticator {
     }
 
     pub async fn load(&self, token: &str) -> Result<Arc<Principal>> {
-        let epoch = *self.epoch.borrow();
+        let generation = lock(&self.remembered).generation;
         let Verified {
             subject,
             session,
@@ -118,56 +142,73 @@ impl Authenticator {
             expires_at,
             loaded_at: Instant::now(),
         });
-        let mut principals = lock(&self.principals);
+        let mut remembered = lock(&self.remembered);
         // Rights read before a revocation must not be remembered after it.
-        if epoch == *self.epoch.borrow() && principals.len() < REMEMBERED_TOKENS {
-            principals.insert(token.into(), principal.clone());
+        if generation == remembered.generation && remembered.principals.len() < REMEMBERED_TOKENS {
+            remembered
+                .principals
+                .insert(token.into(), principal.clone());
         }
         Ok(principal)
     }
 
-    /// Notices whether any access was withdrawn.
+    /// Notices whose access was withdrawn. If it cannot tell, it trusts nothing that it remembers.
     pub async fn refresh(&self) -> Result<()> {
-        self.enter_epoch(
-            sqlx::query_scalar("select access_epoch from relay")
-                .fetch_one(&self.pool)
-                .await?,
-        );
+        let known = lock(&self.remembered).epoch;
+        let since = epoch::since(&self.pool, known).await;
+        let (epoch, changes) = since.inspect_err(|_| self.forget())?;
+        if !changes.is_empty() {
+            self.enter_epoch(epoch, &changes);
+        }
         Ok(())
     }
 
-    pub fn forget(&self) {
-        self.enter_epoch(Uuid::nil());
+    /// For a request that has withdrawn access, so that it holds on this relay before the answer.
+    /// The others hear of it by NOTIFY.
+    pub async fn apply_withdrawal(&self) {
+        // A failure applies it too.
+        self.refresh().await.ok();
     }
 
-    fn enter_epoch(&self, epoch: Uuid) {
-        let mut principals = lock(&self.principals);
-        if *self.epoch.borrow() != epoch {
-            principals.clear();
-            self.epoch.send_replace(epoch);
+    pub fn forget(&self) {
+        self.enter_epoch(Uuid::nil(), &[Change::UNKNOWN]);
+    }
+
+    fn enter_epoch(&self, epoch: Uuid, changes: &[Change]) {
+        let mut remembered = lock(&self.remembered);
+        remembered.epoch = epoch;
+        remembered.generation += 1;
+        let is_touched = |it: &Principal| changes.iter().any(|change| it.is_touched_by(change));
+        remembered.principals.retain(|_, it| !is_touched(it));
+        drop(remembered);
+        let withdrawals = lock(&self.withdrawals);
+        for change in changes {
+            let readers: Vec<_> = match &change.vault_ids {
+                Some(vaults) => vaults.iter().filter_map(|it| withdrawals.get(it)).collect(),
+                None => withdrawals.values().collect(),
+            };
+            readers.into_iter().for_each(|it| it.send_replace(()));
         }
     }
 
     pub fn forget_stale(&self) {
-        lock(&self.principals)
-            .retain(|_, principal| principal.loaded_at.elapsed() < REMEMBERED_FOR);
+        let is_fresh = |it: &Principal| it.loaded_at.elapsed() < REMEMBERED_FOR;
+        lock(&self.remembered)
+            .principals
+            .retain(|_, it| is_fresh(it));
+        lock(&self.withdrawals).retain(|_, readers| !readers.is_closed());
     }
 
-    /// Changes whenever open reads must be admitted again.
-    pub fn changes(&self) -> watch::Receiver<Uuid> {
-        self.epoch.subscribe()
+    /// Changes whenever someone loses access to the vault.
+    pub fn withdrawals_in(&self, vault: VaultId) -> watch::Receiver<()> {
+        lock(&self.withdrawals)
+            .entry(vault)
+            .or_default()
+            .subscribe()
     }
 
     /// `None` while it has to be read again.
     pub fn epoch(&self) -> Option<Uuid> {
-        Some(*self.epoch.borrow()).filter(|epoch| !epoch.is_nil())
-    }
-
-    /// Never completes without an epoch to compare with.
-    pub async fn until_epoch_differs(&self, known: Option<Uuid>) {
-        let differs = |epoch: &Uuid| !epoch.is_nil() && known != Some(*epoch);
-        if known.is_none() || self.changes().wait_for(differs).await.is_err() {
-            std::future::pending().await
-        }
+        Some(lock(&self.remembered).epoch).filter(|epoch| !epoch.is_nil())
     }
 }

@@ -9,7 +9,8 @@ use uuid::Uuid;
 
 use super::{
     audit::{self, Actor},
-    epoch, vaults,
+    epoch::{self, Scope},
+    vaults,
 };
 use crate::error::{Error, Result};
 
@@ -66,7 +67,7 @@ pub(super) async fn settle(
         (false, true) => {
             let query = sqlx::query("update vaults set is_encrypted = true where id = $1");
             query.bind(vault.id).execute(&mut *connection).await?;
-            epoch::advance(&mut *connection).await?;
+            epoch::advance(connection, Scope::Vault(vault.id)).await?;
             audit::record(connection, actor, "vault_encrypted", name.as_str()).await?;
             Ok(true)
         }

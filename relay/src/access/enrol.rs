@@ -125,7 +125,7 @@ pub async fn enrol(
     }
     transaction.commit().await?;
     if invite.replaces.is_some() || has_become_encrypted {
-        authenticator.forget();
+        authenticator.apply_withdrawal().await;
     }
     let secret = caller.is_none().then_some(secret);
     let vaults = starts_at.keys().cloned().collect();

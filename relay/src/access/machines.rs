@@ -248,6 +248,7 @@ pub async fn retire_idle(pool: &PgPool, limits: &Limits, last_seen: &LastSeen) -
         if limits.open_reads.is_held_by(&id) {
             last_seen.saw(id);
         } else if overdue {
+            epoch::advance(&mut transaction, epoch::Scope::Subject(id)).await?;
             end_access(&mut transaction, &Actor::relay(), id, "machine_retired").await?;
         }
     }
@@ -277,8 +278,7 @@ async fn end_access(
         action,
         &audit::of_person(name, person.as_ref()),
     )
-    .await?;
-    epoch::advance(connection).await
+    .await
 }
 
 pub async fn authenticate(pool: &PgPool, request: &TokenRequest) -> Result<Subject> {

@@ -4,7 +4,7 @@ pub mod audit;
 mod authenticator;
 pub mod encryption;
 pub mod enrol;
-mod epoch;
+pub mod epoch;
 pub mod healing;
 pub mod invites;
 pub mod keys;

@@ -7,7 +7,7 @@ use hive_protocol::access::{MAX_REVOCATIONS, REVOCATIONS_KEPT_DAYS};
 use sqlx::{AssertSqlSafe, FromRow, PgConnection, PgPool};
 use uuid::Uuid;
 
-use super::epoch;
+use super::epoch::{self, Scope};
 use crate::{db::VaultId, error::Result};
 
 /// Every credential that is in force, with its proof.
@@ -50,7 +50,7 @@ pub struct Credential {
 }
 
 /// Call it before the credential is ended, in the same transaction. Once that commits, every relay
-/// checks its callers again. `None` stands for any id or vault.
+/// checks the callers concerned again. `None` stands for any id or vault.
 pub async fn record(
     connection: &mut PgConnection,
     kind: Kind,
@@ -64,7 +64,12 @@ pub async fn record(
          on conflict do nothing"
     );
     epoch::lock(connection).await?;
-    epoch::advance(&mut *connection).await?;
+    let scope = match (id, vault) {
+        (Some(id), _) => Scope::Subject(id),
+        (None, Some(vault)) => Scope::Vault(vault),
+        (None, None) => Scope::Everyone,
+    };
+    epoch::advance(connection, scope).await?;
     sqlx::query(AssertSqlSafe(query))
         .bind(kind)
         .bind(id)

@@ -68,7 +68,7 @@ struct MachineAccess {
 
 pub struct Register {
     pool: PgPool,
-    /// Every machine asks at once when a relay starts, and after any revocation.
+    /// Every machine asks at once when a relay starts.
     machines: Lookup<Uuid, MachineAccess>,
 }
 

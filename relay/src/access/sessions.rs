@@ -116,10 +116,10 @@ pub async fn require_open(pool: &PgPool, id: Uuid) -> Result<()> {
         .ok_or_else(|| ended(Code::TokenRevoked, "This session has ended"))
 }
 
-pub async fn sign_out(pool: &PgPool, id: Uuid) -> Result<()> {
+pub async fn sign_out(pool: &PgPool, subject: Subject, id: Uuid) -> Result<()> {
     let mut transaction = pool.begin().await?;
     // First, so that locks are taken in the same order as by a key rotation.
-    epoch::advance(&mut *transaction).await?;
+    epoch::advance(&mut transaction, epoch::Scope::Subject(subject.id())).await?;
     sqlx::query("update sessions set signed_out = true where id = $1")
         .bind(id)
         .execute(&mut *transaction)

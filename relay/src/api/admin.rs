@@ -39,9 +39,8 @@ fn member(path: MemberPath) -> Result<(VaultName, MachineName)> {
         .0)
 }
 
-/// Applies a withdrawal on this relay before answering; the others hear of it by NOTIFY.
-fn withdrawn(app: &App) -> StatusCode {
-    app.authenticator.forget();
+async fn withdrawn(app: &App) -> StatusCode {
+    app.authenticator.apply_withdrawal().await;
     StatusCode::NO_CONTENT
 }
 
@@ -76,7 +75,7 @@ pub async fn delete_vault(
     PathValue(name): PathValue<VaultName>,
 ) -> Result<StatusCode> {
     vault_removal::remove(&app.pool, &actor, &name).await?;
-    Ok(withdrawn(&app))
+    Ok(withdrawn(&app).await)
 }
 
 /// Let an enrolled machine into a vault.
@@ -112,7 +111,7 @@ pub async fn remove_member(
 ) -> Result<StatusCode> {
     let (vault, machine) = member(path)?;
     vaults::remove_member(&app.pool, &actor, &vault, &machine).await?;
-    Ok(withdrawn(&app))
+    Ok(withdrawn(&app).await)
 }
 
 /// Create an invite, and its vault if needed.
@@ -191,7 +190,7 @@ pub async fn revoke_machine(
     PathValue(name): PathValue<MachineName>,
 ) -> Result<StatusCode> {
     machines::revoke(&app.pool, &actor, &name, "machine_revoked").await?;
-    Ok(withdrawn(&app))
+    Ok(withdrawn(&app).await)
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -233,7 +232,7 @@ pub async fn offboard_person(
     PathValue(person): PathValue<Person>,
 ) -> Result<Json<Offboarded>> {
     let ended = offboarding::offboard(&app.pool, &actor, &person).await?;
-    withdrawn(&app);
+    withdrawn(&app).await;
     Ok(Json(ended))
 }
 
@@ -281,7 +280,7 @@ pub async fn revoke_script_token(
     PathValue(id): PathValue<Uuid>,
 ) -> Result<StatusCode> {
     script_tokens::revoke(&app.pool, &actor, id).await?;
-    Ok(withdrawn(&app))
+    Ok(withdrawn(&app).await)
 }
 
 /// Replace the signing key.
@@ -298,7 +297,7 @@ pub async fn rotate_key(
     Body(rotation): Body<KeyRotation>,
 ) -> Result<StatusCode> {
     keys::rotate(&app.pool, &actor, rotation.grace_seconds).await?;
-    Ok(withdrawn(&app))
+    Ok(withdrawn(&app).await)
 }
 
 #[derive(serde::Deserialize, utoipa::IntoParams)]

@@ -6,8 +6,7 @@ use axum::{
     extract::{FromRequestParts, OptionalFromRequestParts, RawPathParams},
     http::{header, request::Parts},
 };
-use hive_protocol::problem::Code;
-use tokio::sync::watch;
+use hive_protocol::{names::VaultName, problem::Code};
 use uuid::Uuid;
 
 use super::{cookie, request::CallerId};
@@ -33,8 +32,13 @@ pub struct Scraper;
 pub struct Reader {
     pub vault: VaultRef,
     pub principal: Arc<Principal>,
-    token: String,
-    changes: watch::Receiver<Uuid>,
+    token: Arc<str>,
+}
+
+/// Someone who may read some vaults, and names them in the request's body.
+pub struct Visitor {
+    pub principal: Arc<Principal>,
+    token: Arc<str>,
 }
 
 /// A machine that belongs to the vault in the path.
@@ -94,18 +98,18 @@ impl FromRequestParts<App> for Caller {
         // Loaded afresh, because these routes list the caller's vaults or change its access.
         let principal = app.authenticator.load(&token(parts, app)?).await?;
         authorized(parts, app, &principal);
-        match principal.rights {
-            Rights::Metrics => Err(Error::new(
-                Code::Forbidden,
-                "This token reads only /metrics",
-            )),
-            Rights::Poster(_) => Err(Error::new(
-                Code::Forbidden,
-                "This token only posts messages",
-            )),
-            _ => Ok(Self(principal)),
-        }
+        refuse_narrow_token(&principal)?;
+        Ok(Self(principal))
     }
+}
+
+fn refuse_narrow_token(principal: &Principal) -> Result<()> {
+    let detail = match principal.rights {
+        Rights::Metrics => "This token reads only /metrics",
+        Rights::Poster(_) => "This token only posts messages",
+        _ => return Ok(()),
+    };
+    Err(Error::new(Code::Forbidden, detail))
 }
 
 impl FromRequestParts<App> for Scraper {
@@ -173,13 +177,11 @@ impl FromRequestParts<App> for Reader {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let changes = app.authenticator.changes();
         let (principal, vault) = authorize_vault(parts, app).await?;
         Ok(Self {
             vault,
             principal,
-            token: token(parts, app)?.into_owned(),
-            changes,
+            token: token(parts, app)?.into(),
         })
     }
 }
@@ -198,21 +200,31 @@ impl Reader {
             .await?;
         Ok(())
     }
+}
 
-    /// Completes only when the reader has lost its right to read.
-    pub async fn until_refused(&mut self, app: &App) -> Error {
-        loop {
-            // Checked first, so that a check cut short by the caller's `select!` is not skipped.
-            if let Err(refusal) = self.confirm(app).await {
-                return refusal;
-            }
-            let left = (self.principal.expires_at - chrono::Utc::now())
-                .to_std()
-                .unwrap_or_default();
-            tokio::time::timeout(left, self.changes.changed())
-                .await
-                .ok();
-        }
+impl FromRequestParts<App> for Visitor {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        let token: Arc<str> = token(parts, app)?.into();
+        let principal = app.authenticator.authorize(&token).await?;
+        authorized(parts, app, &principal);
+        refuse_narrow_token(&principal)?;
+        Ok(Self { principal, token })
+    }
+}
+
+impl Visitor {
+    pub async fn reader_of(&self, app: &App, vault: &VaultName) -> Result<Reader> {
+        let (principal, vault) = app
+            .authenticator
+            .authorize_for_vault(&self.token, vault.as_str())
+            .await?;
+        Ok(Reader {
+            vault,
+            principal,
+            token: self.token.clone(),
+        })
     }
 }
 

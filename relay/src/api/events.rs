@@ -11,7 +11,11 @@ use futures_util::{StreamExt, stream};
 use hive_protocol::log::ReadQuery;
 use tokio::time::Instant;
 
-use super::{auth::Reader, request::Query, subscription::Subscription};
+use super::{
+    auth::Reader,
+    request::Query,
+    subscription::{Subscription, open_read},
+};
 use crate::{error::Result, log::Row, state::App};
 
 /// Keeps proxies from closing a quiet stream.
@@ -57,26 +61,19 @@ pub async fn stream_entries(
             ..ReadQuery::default()
         };
     }
-    let mut subscription = Subscription::start(app.clone(), reader, &query, true).await?;
+    let permit = open_read(&app, &reader.principal)?;
+    let mut subscription = Subscription::start(&app, reader, &query, true).await?;
     // Read before answering, so that a bad cursor is an HTTP error.
-    let first = next_events(&mut subscription, Instant::now()).await?;
-    let rest = stream::unfold(Some(subscription), move |subscription| {
-        let stopping = app.shutdown.is_cancelled();
-        async move {
-            let mut subscription = subscription.filter(|_| !stopping)?;
-            Some(
-                match next_events(&mut subscription, Instant::now() + HEARTBEAT).await {
-                    Ok(events) => (events, Some(subscription)),
-                    Err(error) => (
-                        Event::default()
-                            .event("problem")
-                            .json_data(&error.problem)
-                            .into_iter()
-                            .collect(),
-                        None,
-                    ),
-                },
-            )
+    let first = next_events(&app, &mut subscription, Instant::now()).await?;
+    let rest = stream::unfold(Some((app, subscription, permit)), async |open| {
+        let mut open = open.filter(|(app, ..)| !app.shutdown.is_cancelled())?;
+        let (app, subscription, _) = &mut open;
+        match next_events(app, subscription, Instant::now() + HEARTBEAT).await {
+            Ok(events) => Some((events, Some(open))),
+            Err(error) => {
+                let last = Event::default().event("problem").json_data(&error.problem);
+                Some((Vec::from_iter(last), None))
+            }
         }
     });
     let events = stream::iter(first)
@@ -85,10 +82,27 @@ pub async fn stream_entries(
     Ok(([("x-accel-buffering", "no")], Sse::new(events)))
 }
 
-async fn next_events(subscription: &mut Subscription, deadline: Instant) -> Result<Vec<Event>> {
-    match subscription.next(deadline).await?.0.as_slice() {
-        [] => Ok(vec![Event::default().comment("waiting")]),
-        rows => rows.iter().map(|row| event(row)).collect(),
+async fn next_events(
+    app: &App,
+    subscription: &mut Subscription,
+    deadline: Instant,
+) -> Result<Vec<Event>> {
+    loop {
+        let (rows, bounds) = subscription.read(app).await?;
+        if !rows.is_empty() {
+            return rows.iter().map(|row| event(row)).collect();
+        }
+        if subscription.log_reader.position.seq < bounds.head.seq
+            || deadline <= Instant::now()
+            || app.shutdown.is_cancelled()
+        {
+            return Ok(vec![Event::default().comment("waiting")]);
+        }
+        tokio::select! {
+            () = tokio::time::sleep_until(subscription.wake_time(deadline)) => {}
+            () = app.shutdown.cancelled() => {}
+            () = subscription.changed() => {}
+        }
     }
 }
 

@@ -14,7 +14,7 @@ use crate::{
     state::App,
 };
 
-const FEATURES: [&str; 9] = [
+const FEATURES: [&str; 10] = [
     capability::RAW_ENTRIES,
     capability::ACQUIRE_ALL,
     capability::FORCE_RELEASE,
@@ -24,6 +24,7 @@ const FEATURES: [&str; 9] = [
     capability::WORKTREES,
     capability::BLOBS,
     capability::ENCRYPTION,
+    capability::READS,
 ];
 
 #[derive(Serialize, ToSchema)]

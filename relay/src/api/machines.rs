@@ -87,7 +87,22 @@ pub async fn retire_machine(State(app): State<App>, caller: Caller) -> Result<St
         "machine_retired",
     )
     .await?;
-    app.authenticator.forget();
+    app.authenticator.apply_withdrawal().await;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Take the calling machine out of a vault.
+#[utoipa::path(
+    delete,
+    path = "/v1/vaults/{vault}/membership",
+    tag = "machines",
+    params(("vault" = String, Path)),
+    responses((status = 204, description = "Ended")),
+)]
+pub async fn end_membership(State(app): State<App>, Writer(member): Writer) -> Result<StatusCode> {
+    let actor = Actor::machine(&member.machine.name);
+    vaults::end_membership(&app.pool, &actor, member.vault.id, member.machine.id).await?;
+    app.authenticator.apply_withdrawal().await;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -147,7 +162,7 @@ pub async fn exchange_access(
 ) -> Result<Json<Access>> {
     let actor = Actor::machine(&member.machine.name);
     if healing::revoke_again(&app.pool, &actor, &known.revocations).await? {
-        app.authenticator.refresh().await?;
+        app.authenticator.apply_withdrawal().await;
     }
     let members = vaults::members(&app.pool, member.vault.id)
         .await?

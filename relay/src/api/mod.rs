@@ -14,6 +14,7 @@ mod health;
 mod install;
 mod key_log;
 mod leases;
+mod long_poll;
 mod machines;
 mod metrics;
 mod observe;
@@ -57,6 +58,7 @@ pub fn router(app: App) -> Router {
     let (router, api) = OpenApiRouter::with_openapi(Api::openapi())
         .routes(routes!(machines::enrol_machine))
         .routes(routes!(machines::retire_machine))
+        .routes(routes!(machines::end_membership))
         .routes(routes!(machines::issue_token))
         .routes(routes!(machines::list_vaults))
         .routes(routes!(machines::exchange_access))
@@ -81,6 +83,7 @@ pub fn router(app: App) -> Router {
         .routes(routes!(as_admin::send_as_admin))
         .routes(routes!(as_admin::release_as_admin))
         .routes(routes!(append::append_entries, read::read_entries))
+        .routes(routes!(read::read_vaults))
         .routes(routes!(read::show_entry))
         .routes(routes!(redactions::repeat_redactions))
         .routes(routes!(events::stream_entries))

@@ -1,33 +1,34 @@
 //! The routes that read entries.
 
-use std::time::Duration;
+use std::collections::HashSet;
 
 use axum::{
+    Extension,
     extract::State,
     http::header,
     response::{IntoResponse, Response},
 };
-use chrono::Utc;
 use hive_protocol::{
     access::EpochQuery,
     entry::Entry,
     limits,
-    log::{Page, ReadQuery},
+    log::{Page, ReadQuery, ReadResults, Reads, VaultRead},
+    names::VaultName,
 };
-use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::{
-    auth::Reader,
-    request::{PathValue, Query},
-    subscription::Subscription,
+    auth::{Reader, Visitor},
+    long_poll::{LongPoll, begin_page, wait_for_any},
+    request::{Body, PathValue, Query},
+    subscription::open_read,
 };
 use crate::{
-    error::Result,
-    log::{Row, find_visible},
+    error::{Error, Result},
+    log::find_visible,
     people,
+    server::Parking,
     state::App,
-    tasks::restores,
 };
 
 /// Read a page of entries, waiting for one if asked to.
@@ -41,77 +42,103 @@ use crate::{
 pub async fn read_entries(
     State(app): State<App>,
     reader: Reader,
+    mut parking: Option<Extension<Parking>>,
     Query(query): Query<ReadQuery>,
-    Query(EpochQuery {
-        access_epoch,
-        live_epoch,
-    }): Query<EpochQuery>,
+    Query(known): Query<EpochQuery>,
 ) -> Result<Response> {
-    let wait = Duration::from_secs(query.wait.unwrap_or(0).min(limits::WAIT_SECONDS));
-    let vault = reader.vault.id;
-    let machine = reader.machine_id();
-    let started = Subscription::start(app.clone(), reader, &query, !wait.is_zero()).await;
-    let mut subscription = restores::watch(&app.pool, vault, machine, started).await?;
-    let start = subscription.log_reader.position;
-    let first = subscription.next(Instant::now()).await;
-    let (mut rows, mut bounds) = restores::watch(&app.pool, vault, machine, first).await?;
-    // Recorded once the cursor has proved good, and before the wait.
-    if let Some(machine) = machine.filter(|_| query.ack == Some(true)) {
-        app.last_seen.fetched(
-            vault,
-            machine,
-            if rows.is_empty() {
-                subscription.log_reader.position.seq
-            } else {
-                start.seq
-            },
-        );
+    let _permit = open_read(&app, &reader.principal)?;
+    let mut poll = [Box::pin(LongPoll::start(&app, reader, query, known)).await?];
+    loop {
+        if let Some(page) = Box::pin(poll[0].page_if_due(&app)).await? {
+            return Ok(json(page));
+        }
+        wait_for_any(&app, &mut poll, parking.take()).await;
     }
-    let mut live_epochs = match live_epoch {
-        Some(_) => Some(app.live_epochs.subscribe(vault).await?),
-        None => None,
-    };
-    if rows.is_empty() && !wait.is_zero() {
-        let live_change = async {
-            live_epochs
-                .as_mut()?
-                .wait_for(|it| Some(*it) != live_epoch)
-                .await
-                .ok()
-                .map(drop)
+}
+
+/// Wait for entries in several vaults at once.
+///
+/// It answers as soon as one of the reads would have, with the results that are ready.
+#[utoipa::path(
+    post,
+    path = "/v1/reads",
+    tag = "log",
+    request_body = Reads,
+    responses((status = 200, description = "At least one result", body = ReadResults)),
+)]
+pub async fn read_vaults(
+    State(app): State<App>,
+    visitor: Visitor,
+    mut parking: Option<Extension<Parking>>,
+    Body(Reads { reads }): Body<Reads>,
+) -> Result<Response> {
+    let _permit = open_read(&app, &visitor.principal)?;
+    let mut results = Vec::new();
+    let mut polls = Box::pin(start_all(&app, &visitor, reads, &mut results)).await?;
+    loop {
+        Box::pin(add_due_pages(&app, &mut polls, &mut results)).await?;
+        if !results.is_empty() {
+            return Ok(json([br#"{"results":["#, &results[..], b"]}"].concat()));
+        }
+        wait_for_any(&app, &mut polls, parking.take()).await;
+    }
+}
+
+/// It stops at the first read that is refused, since each refusal costs a query.
+async fn start_all(
+    app: &App,
+    visitor: &Visitor,
+    reads: Vec<VaultRead>,
+    results: &mut Vec<u8>,
+) -> Result<Vec<LongPoll>> {
+    let vaults: HashSet<_> = reads.iter().map(|read| &read.vault).collect();
+    if vaults.len() < reads.len() || !(1..=limits::VAULTS_PER_READ).contains(&reads.len()) {
+        let most = limits::VAULTS_PER_READ;
+        let detail = format!("`reads` names 1 to {most} vaults, each of them once");
+        return Err(Error::invalid(detail));
+    }
+    let mut polls = Vec::with_capacity(reads.len());
+    for read in reads {
+        let start = async {
+            let reader = visitor.reader_of(app, &read.vault).await?;
+            LongPoll::start(app, reader, read.query, read.epochs).await
         };
-        tokio::select! {
-            biased;
-            next = subscription.next(Instant::now() + wait) => {
-                (rows, bounds) = restores::watch(&app.pool, vault, machine, next).await?;
+        match start.await {
+            Ok(poll) => polls.push(poll),
+            Err(error) => {
+                add_result(results, &read.vault, Err(error))?;
+                break;
             }
-            () = app.authenticator.until_epoch_differs(access_epoch) => {}
-            Some(()) = live_change => {}
         }
     }
+    Ok(polls)
+}
 
-    let mut page = Vec::with_capacity(
-        rows.iter()
-            .map(|row| row.new_row.payload.len() + 200)
-            .sum::<usize>()
-            + 200,
-    );
-    begin_page(&mut page, rows.iter().map(AsRef::as_ref))?;
-    let cursor = subscription.log_reader.position;
-    let now = Utc::now();
-    let next = cursor.seq.max(subscription.log_reader.floor);
-    let head = bounds.head.seq;
-    let oldest = bounds.pruned.seq + 1;
-    page.extend(format!(r#","next":{next},"cursor":"{cursor}","head":{head}"#).as_bytes());
-    if let Some(known) = access_epoch {
-        let epoch = app.authenticator.epoch().unwrap_or(known);
-        page.extend(format!(r#","access_epoch":"{epoch}""#).as_bytes());
+async fn add_due_pages(app: &App, polls: &mut [LongPoll], results: &mut Vec<u8>) -> Result<()> {
+    for poll in polls {
+        if results.len() > limits::BATCH_BYTES / 2 {
+            break;
+        }
+        if let Some(page) = poll.page_if_due(app).await.transpose() {
+            add_result(results, &poll.subscription.reader.vault.name, page)?;
+        }
     }
-    if let Some(epoch) = live_epochs.map(|epochs| *epochs.borrow()) {
-        page.extend(format!(r#","live_epoch":"{epoch}""#).as_bytes());
-    }
-    page.extend(format!(r#","oldest":{oldest},"now":"{now:?}"}}"#).as_bytes());
-    Ok(json(page))
+    Ok(())
+}
+
+/// A failure of the token or of the relay is not one vault's, and fails the whole request.
+fn add_result(results: &mut Vec<u8>, vault: &VaultName, page: Result<Vec<u8>>) -> Result<()> {
+    let (member, json) = match page {
+        Ok(page) => ("page", page),
+        Err(error) if matches!(error.problem.status, 401 | 500..) => return Err(error),
+        Err(error) => ("problem", serde_json::to_vec(&error.problem)?),
+    };
+    let comma = if results.is_empty() { "" } else { "," };
+    // A vault's name needs no escaping.
+    results.extend(format!(r#"{comma}{{"vault":"{vault}","{member}":"#).as_bytes());
+    results.extend(json);
+    results.push(b'}');
+    Ok(())
 }
 
 /// Read one entry.
@@ -160,19 +187,6 @@ pub async fn list_questions(State(app): State<App>, reader: Reader) -> Result<Re
     begin_page(&mut page, rows.iter())?;
     page.push(b'}');
     Ok(json(page))
-}
-
-/// Leaves the object open for more members.
-fn begin_page<'a>(page: &mut Vec<u8>, rows: impl Iterator<Item = &'a Row>) -> Result<()> {
-    page.extend_from_slice(br#"{"entries":["#);
-    for (index, row) in rows.enumerate() {
-        if index > 0 {
-            page.push(b',');
-        }
-        row.write_json(page)?;
-    }
-    page.push(b']');
-    Ok(())
 }
 
 fn json(bytes: Vec<u8>) -> Response {

@@ -139,8 +139,8 @@ pub async fn sign_out(
     let session = principal
         .session
         .ok_or_else(|| Error::new(Code::Forbidden, "Only a browser's session can sign out"))?;
-    sessions::sign_out(&app.pool, session).await?;
-    app.authenticator.forget();
+    sessions::sign_out(&app.pool, principal.subject, session).await?;
+    app.authenticator.apply_withdrawal().await;
     Ok((
         StatusCode::NO_CONTENT,
         [(

@@ -1,13 +1,15 @@
-//! One open read of a log. It ends when its caller loses the right to read, or the relay stops.
+//! One open read of a log. It ends when its caller loses the right to read.
 
 use std::{sync::Arc, time::Duration};
 
+use chrono::Utc;
 use hive_protocol::{log::ReadQuery, problem::Code};
-use tokio::time::Instant;
+use tokio::{sync::watch, time::Instant};
 use uuid::Uuid;
 
 use super::auth::Reader;
 use crate::{
+    access::Principal,
     error::{Error, Result},
     limits::Permit,
     log::{LogBounds, LogReader, Row},
@@ -16,60 +18,53 @@ use crate::{
 
 pub struct Subscription {
     pub log_reader: LogReader,
-    app: App,
-    reader: Reader,
-    _slot: Permit<Uuid>,
+    pub reader: Reader,
+    withdrawals: watch::Receiver<()>,
 }
 
 impl Subscription {
-    pub async fn start(app: App, reader: Reader, query: &ReadQuery, waits: bool) -> Result<Self> {
-        let slot = app
-            .limits
-            .open_reads
-            .take(slot_holder(&reader), 1)
-            .ok_or_else(|| {
-                Error::new(Code::RateLimited, "Too many reads are open; close some")
-                    .retry_after(Duration::from_secs(5))
-            })?;
-        let log_reader =
-            LogReader::start(&app.log, reader.vault.id, reader.machine_id(), query, waits).await?;
+    pub async fn start(app: &App, reader: Reader, query: &ReadQuery, waits: bool) -> Result<Self> {
+        let vault = reader.vault.id;
         Ok(Self {
-            log_reader,
-            app,
+            log_reader: LogReader::start(&app.log, vault, reader.machine_id(), query, waits)
+                .await?,
+            withdrawals: app.authenticator.withdrawals_in(vault),
             reader,
-            _slot: slot,
         })
     }
 
-    /// The next rows that the reader may see; none if the deadline passes or the relay is stopping.
-    pub async fn next(&mut self, deadline: Instant) -> Result<(Vec<Arc<Row>>, LogBounds)> {
-        loop {
-            // A stream that always has more to send never waits, and must still end on revocation.
-            self.reader.confirm(&self.app).await?;
-            let (rows, bounds) = self.log_reader.read().await?;
-            if !rows.is_empty()
-                || self.log_reader.position.seq < bounds.head.seq
-                || deadline <= Instant::now()
-            {
-                return Ok((rows, bounds));
-            }
-            tokio::select! {
-                biased;
-                refusal = self.reader.until_refused(&self.app) => return Err(refusal),
-                () = tokio::time::sleep_until(deadline) => return Ok((rows, bounds)),
-                () = self.app.shutdown.cancelled() => return Ok((rows, bounds)),
-                () = self.log_reader.wait() => {}
-            }
+    /// The next rows that the reader may see; none if there are none yet.
+    pub async fn read(&mut self, app: &App) -> Result<(Vec<Arc<Row>>, LogBounds)> {
+        self.withdrawals.mark_unchanged();
+        self.reader.confirm(app).await?;
+        self.log_reader.read().await
+    }
+
+    /// Returns when [`Self::read`] may give something else.
+    pub async fn changed(&mut self) {
+        tokio::select! {
+            () = self.log_reader.wait() => {}
+            _ = self.withdrawals.changed() => {}
         }
+    }
+
+    /// `deadline`, or the end of the reader's token if that comes first.
+    pub fn wake_time(&self, deadline: Instant) -> Instant {
+        let left = self.reader.principal.expires_at - Utc::now();
+        deadline.min(Instant::now() + left.to_std().unwrap_or_default())
     }
 }
 
-/// A machine that holds a slot counts as alive. A browser tab must not make it look so, and so its
-/// sessions share an id of their own.
-fn slot_holder(reader: &Reader) -> Uuid {
-    let id = reader.principal.id();
-    match reader.principal.session {
-        Some(_) => Uuid::from_u128(!id.as_u128()),
-        None => id,
-    }
+/// Counts a request among the open reads, for as long as the permit is kept.
+pub fn open_read(app: &App, principal: &Principal) -> Result<Permit<Uuid>> {
+    // A machine that holds a permit counts as alive. A browser tab must not make it look so, and
+    // so its sessions share an id of their own.
+    let holder = match principal.session {
+        Some(_) => Uuid::from_u128(!principal.id().as_u128()),
+        None => principal.id(),
+    };
+    app.limits.open_reads.take(holder, 1).ok_or_else(|| {
+        Error::new(Code::RateLimited, "Too many reads are open; close some")
+            .retry_after(Duration::from_secs(5))
+    })
 }

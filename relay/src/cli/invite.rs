@@ -16,6 +16,7 @@ use super::Common;
 use crate::access::{
     audit::Actor,
     invites::{self, Invitation, InviteOrder},
+    vaults,
 };
 
 const UNENCRYPTED: &str = "There is no line that installs hive, since an unencrypted address cannot \
@@ -52,6 +53,8 @@ enum Shell {
 }
 
 pub async fn run(common: &Common, pool: &PgPool, options: Options) -> anyhow::Result<()> {
+    let existing = vaults::list(pool, None).await?.vaults;
+    let is_new = existing.iter().all(|vault| vault.name != options.vault);
     let invite = NewInvite {
         vault: options.vault,
         uses: Some(options.uses),
@@ -78,6 +81,10 @@ pub async fn run(common: &Common, pool: &PgPool, options: Options) -> anyhow::Re
     };
     common.show(&invitation, line)?;
     // Scripts run the standard output as one command.
+    if is_new && !existing.is_empty() && !common.json {
+        let vault = &request.invite.vault;
+        eprintln!("\nThe vault {vault} is new. If that is a slip: hive-relay vault rm {vault}");
+    }
     if options.install.is_none() && !common.json {
         eprintln!("\n{}", install_advice(&invitation));
     }

@@ -79,6 +79,7 @@ struct Common {
     /// Print JSON
     #[arg(long, global = true)]
     json: bool,
+    /// The form of the lines in the relay's own log
     #[arg(
         long,
         global = true,
@@ -221,13 +222,20 @@ async fn run(
         }
         Command::Backup { file } => {
             with_database(&common, Purpose::Command, async |database| {
-                backup::dump(database, &file).await
+                backup::dump(database, &file).await?;
+                eprintln!("Wrote the backup {}.", file.display());
+                Ok(())
             })
             .await
         }
         Command::Restore { file } => {
             with_database(&common, Purpose::Restore, async |database| {
-                backup::restore(database, &file).await
+                backup::restore(database, &file).await?;
+                eprintln!(
+                    "Restored. Start the relay on this database at its old address, and with its \
+                     old options, such as --tls-self-signed."
+                );
+                Ok(())
             })
             .await
         }

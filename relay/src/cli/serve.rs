@@ -295,6 +295,9 @@ pub async fn probe(options: &Options) -> anyhow::Result<()> {
         .await;
     answer
         .and_then(reqwest::Response::error_for_status)
-        .context("the relay is not ready; its log says why")?;
+        .context(
+            "the relay is not ready, and its log says why; or it was started with other --listen \
+             or --tls options than this command has",
+        )?;
     Ok(())
 }

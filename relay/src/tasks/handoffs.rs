@@ -286,6 +286,7 @@ pub async fn expire(transaction: &mut VaultTransaction, id: Uuid) -> Result<()> 
     let expired = Ruling::HandoffExpired {
         handoff: id,
         from: task.from.clone(),
+        is_requeued: terms.continues.is_some() && task.attempt > 0,
         to: terms.to,
         is_late: terms.deadline <= transaction.now,
     };

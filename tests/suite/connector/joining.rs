@@ -197,14 +197,8 @@ fn leaving_flushes_first_and_frees_the_name() {
 
     assert_eq!(texts(&observer.log(), "body"), ["last words"]);
     vm.hive(&["status"]).fails_with("has not joined");
-    vm.hive(&[
-        "join",
-        &relay.url,
-        &relay.invite(VAULT, &[]),
-        "--name",
-        "vm",
-    ])
-    .ok();
+    vm.join_with_code(&relay.url, &relay.invite(VAULT, &[]))
+        .ok();
     vm.settle();
     assert_eq!(texts(&observer.log(), "body"), ["last words"]);
 }
@@ -220,7 +214,7 @@ fn an_ephemeral_machine_retires_once_it_is_silent_and_not_before() {
             "name",
         )
     };
-    vm.hive(&["join", &relay.url, &code, "--name", "vm"]).ok();
+    vm.join_with_code(&relay.url, &code).ok();
     relay
         .anonymous()
         .post("/v1/machines", json!({"invite": code, "name": "gone"}))

@@ -1,6 +1,7 @@
 //! The `hive` command and its background connector, against a real relay.
 
 mod addresses;
+mod advice;
 pub mod backlog;
 mod delivery;
 mod files;
@@ -9,3 +10,4 @@ mod notices;
 mod relays;
 mod replies;
 mod typing;
+mod vaults;

@@ -95,13 +95,7 @@ fn a_relay_that_is_joined_after_another_was_left_is_offered_none_of_its_entries(
     laptop.hive(&["note", "set", "plan", "secret"]).ok();
     laptop.hive(&["leave"]).ok();
     laptop
-        .hive(&[
-            "join",
-            &new.url,
-            &new.invite(VAULT, &[]),
-            "--name",
-            "laptop",
-        ])
+        .join_with_code(&new.url, &new.invite(VAULT, &[]))
         .ok();
     laptop.hive(&["send", "for the new one"]).ok();
     laptop.settle();

@@ -70,14 +70,8 @@ fn the_later_of_two_offline_edits_is_kept_as_a_conflict_until_someone_settles_it
     let laptop = Workstation::joined(&relay, "laptop");
     let desk = Workstation::new("desk");
     let proxy = hive_tests::Proxy::to(&[relay.address()]);
-    desk.hive(&[
-        "join",
-        &proxy.url,
-        &relay.invite("payments", &[]),
-        "--name",
-        "desk",
-    ])
-    .ok();
+    desk.join_with_code(&proxy.url, &relay.invite("payments", &[]))
+        .ok();
     laptop.hive(&["note", "set", "plan", "first"]).ok();
     wait_for_note(&desk, 1, 0);
     proxy.set(hive_tests::Fault::Cut);

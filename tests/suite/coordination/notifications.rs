@@ -3,7 +3,7 @@
 use std::{fs, os::unix::fs::PermissionsExt};
 
 use hive_tests::{
-    Post, Project, Relay, WebhookServer, Workstation, eventually, replace_line, write_file,
+    Post, Project, Relay, WebhookServer, Workstation, eventually, replace_line, until, write_file,
 };
 use serde_json::{Value, json};
 
@@ -139,6 +139,9 @@ fn a_webhook_that_is_down_gets_everything_later_and_holds_up_no_other() {
     tell_people(&desk, "third");
     desk.wait_for_problem("check its address");
     desk.hive(&["notify", "rm", "1"]).ok();
+    until("its problem has gone with it", || {
+        desk.problems().is_empty()
+    });
     assert_eq!(
         desk.json(&["notify", "list"])["webhooks"][0]["url"],
         format!("{}/secret-topic", working.url)

@@ -212,7 +212,7 @@ fn a_relay_that_calls_the_vault_plain_gets_no_plain_text() {
 
     scene.relay.sql("update vaults set is_encrypted = true");
     let desk = Workstation::new("desk");
-    let join = || desk.hive(&["join", &scene.liar.url, &code, "--name", "desk"]);
+    let join = || desk.join_with_code(&scene.liar.url, &code);
     assert_eq!(join().code, Some(1));
     scene.relay.sql("delete from key_log");
     store(&scene, 0, &own_log(&Secret::random()).records()[0]);

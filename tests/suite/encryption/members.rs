@@ -268,13 +268,7 @@ fn entries_that_were_left_unsent_never_go_to_a_plain_vault_of_the_same_name() {
     assert_eq!(laptop.json(&["leave"])["unsent"], 1);
     relay.cli(&["vault", "rm", VAULT, "--yes"]).ok();
     laptop
-        .hive(&[
-            "join",
-            &relay.url,
-            &relay.invite(VAULT, &[]),
-            "--name",
-            "laptop",
-        ])
+        .join_with_code(&relay.url, &relay.invite(VAULT, &[]))
         .ok();
     laptop.hive(&["send", "public"]).ok();
     laptop.settle();

@@ -19,7 +19,8 @@ const PUBLIC: [&str; 8] = [
 ];
 
 /// Routes outside any vault that every valid token may call.
-const ABOUT_THE_CALLER: [&str; 4] = [
+const ABOUT_THE_CALLER: [&str; 5] = [
+    "POST /v1/reads",
     "GET /v1/vaults",
     "GET /v1/session",
     "POST /v1/sign-in-links",

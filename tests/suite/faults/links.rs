@@ -33,14 +33,8 @@ fn a_link_that_goes_silent_is_noticed_and_caught_up() {
     let desk = Workstation::new("desk");
     std::fs::create_dir(&desk.state).unwrap();
     std::fs::write(desk.state.join("config.toml"), "poll_seconds = 4").unwrap();
-    desk.hive(&[
-        "join",
-        &proxy.url,
-        &relay.invite(VAULT, &[]),
-        "--name",
-        "desk",
-    ])
-    .ok();
+    desk.join_with_code(&proxy.url, &relay.invite(VAULT, &[]))
+        .ok();
     crate::relay::reading::wait_for_open_reads(&relay, 1);
     // Connections that were open stay dead without closing, as after a laptop's sleep.
     proxy.set(Fault::Stall);

@@ -264,13 +264,7 @@ fn a_full_disk_refuses_clearly_leaves_the_bus_usable_and_recovers() {
     let mut laptop = Workstation::new("laptop");
     laptop.state = disk.path().join("hive");
     laptop
-        .hive(&[
-            "join",
-            &relay.url,
-            &relay.invite(VAULT, &[]),
-            "--name",
-            "laptop",
-        ])
+        .join_with_code(&relay.url, &relay.invite(VAULT, &[]))
         .ok();
     let agent = laptop.bus.register("agent", "coder", &laptop.checkout);
     let long = "x".repeat(60_000);

@@ -58,13 +58,7 @@ fn setting_up_a_second_home_keeps_the_first_and_either_can_be_undone() {
     let mut hobby = Workstation::new("hobby");
     hobby.home = work.home.clone();
     hobby
-        .hive(&[
-            "join",
-            &relay.url,
-            &relay.invite("garden", &[]),
-            "--name",
-            "hobby",
-        ])
+        .join_with_code(&relay.url, &relay.invite("garden", &[]))
         .ok();
     let served = || [&work, &hobby].map(|home| serves(&work, home));
     for host in host_names(&work) {

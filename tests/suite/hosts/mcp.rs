@@ -131,14 +131,8 @@ fn answers_are_paged_and_mistakes_are_explained() {
             .unwrap_err()
             .contains("hive join")
     );
-    desk.hive(&[
-        "join",
-        &relay.url,
-        &relay.invite(VAULT, &[]),
-        "--name",
-        "desk",
-    ])
-    .ok();
+    desk.join_with_code(&relay.url, &relay.invite(VAULT, &[]))
+        .ok();
     for (tool, arguments, cause) in [
         (
             "send",

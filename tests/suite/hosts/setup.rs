@@ -95,14 +95,8 @@ fn what_setup_writes_runs_with_none_of_the_environment() {
     let laptop = relay.machine("laptop");
     let mut desk = Workstation::new("desk");
     desk.state = desk.home.join("it's $HOME");
-    desk.hive(&[
-        "join",
-        &relay.url,
-        &relay.invite("payments", &[]),
-        "--name",
-        "desk",
-    ])
-    .ok();
+    desk.join_with_code(&relay.url, &relay.invite("payments", &[]))
+        .ok();
     desk.hive(&["setup", "claude-code", "--project"]).ok();
     let read = |path| read_json(desk.checkout.join(path));
     let server = read(".mcp.json")["mcpServers"]["hive"].take();

@@ -1,6 +1,6 @@
 //! Whose machines are, and ending all that a person has.
 
-use hive_tests::{Relay, VAULT, Workstation, texts, until};
+use hive_tests::{Relay, VAULT, Workstation, eventually, texts, until};
 use serde_json::json;
 
 fn machine_of(relay: &Relay, name: &str, person: &str) -> Workstation {
@@ -15,6 +15,29 @@ fn machine_of(relay: &Relay, name: &str, person: &str) -> Workstation {
         ])
         .ok();
     machine
+}
+
+#[test]
+fn a_sender_is_told_when_a_handed_off_task_goes_to_the_queue_and_not_back() {
+    let relay = Relay::start();
+    let ben = Workstation::joined(&relay, "ben");
+    let dee = Workstation::joined(&relay, "dee");
+    let task = ben.id(&["task", "add", "work"]);
+    ben.hive(&["task", "next"]).ok();
+    let handoff = ben.id(&[
+        "handoff", "offer", "--to", "@dee", "--task", &task, "the rest",
+    ]);
+    dee.hive(&["handoff", "accept", &handoff]).ok();
+    relay.cli(&["revoke", "dee"]).ok();
+    let notice = eventually("the handoff has expired", || {
+        let mut bodies = ben.receive("dev", 1).into_iter();
+        bodies.find(|body| body.contains("nobody can answer"))
+    });
+    assert!(
+        notice.ends_with("back in the queue, for anybody to take."),
+        "{notice}"
+    );
+    assert_eq!(ben.id(&["task", "next", "--wait", "60s"]), task);
 }
 
 #[test]

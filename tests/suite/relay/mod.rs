@@ -1,5 +1,6 @@
 //! The relay, through its HTTP API and its commands.
 
+mod busy_vault;
 mod compatibility;
 mod enrolment;
 mod friction;
@@ -7,3 +8,4 @@ mod log;
 mod payloads;
 mod private_postgres;
 pub mod reading;
+mod waiting;

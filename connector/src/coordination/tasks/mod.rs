@@ -3,7 +3,7 @@
 mod next;
 pub mod text;
 
-use std::path::PathBuf;
+use std::{collections::HashSet, path::PathBuf};
 
 use anyhow::{Result, ensure};
 use hive_protocol::{
@@ -99,7 +99,12 @@ async fn try_ending(session: &Session, id: Uuid, ending: Ending, words: &str) ->
     let vault = &session.scope.vault;
     let routes = routes(workstation, vault).await?;
     let mut task = routes.task(id).await?;
+    let mut followed = HashSet::new();
     while let Some(handoff) = task.handed_off_in.filter(|_| ending != Ending::Cancel) {
+        ensure!(
+            followed.insert(handoff),
+            "the relay says that the handoffs of task {id} go round in a circle; tell its operator"
+        );
         task = routes.task(handoff).await?;
     }
     let me = session.author();

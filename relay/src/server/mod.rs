@@ -1,26 +1,24 @@
 //! Accepts connections. `axum::serve` has no deadlines for slow clients and no TLS.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+mod connection;
+
+use std::{sync::Arc, time::Duration};
 
 use axum::Router;
-use hyper::{Request, body::Incoming, server::conn::http1, service::service_fn};
-use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
     sync::Semaphore,
 };
 use tokio_rustls::TlsAcceptor;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use tower::Service;
 
+pub use self::connection::Parking;
+use self::connection::{Connection, HEADER_DEADLINE, Stream};
 use crate::platform;
 
 const MAX_CONNECTIONS: u64 = 50_000;
 /// Kept free for the database and the log.
 const SPARE_DESCRIPTORS: u64 = 64;
-/// Also closes a connection that has been idle this long.
-const HEADER_DEADLINE: Duration = Duration::from_secs(15);
 const UNREAD_DEADLINE: Duration = Duration::from_secs(30);
 const DRAIN_DEADLINE: Duration = Duration::from_secs(8);
 
@@ -52,12 +50,17 @@ pub async fn serve(
         let router = router.clone();
         let shutdown = shutdown.clone();
         connections.spawn(async move {
-            match tls {
-                None => serve_connection(stream, peer, router, shutdown).await,
-                // Boxed so that plain connections do not carry room for the TLS state.
-                Some(tls) => {
-                    Box::pin(serve_tls_connection(tls, stream, peer, router, shutdown)).await
-                }
+            // Boxed, so that a connection does not keep room for its handshake.
+            let opening = Box::pin(shutdown.run_until_cancelled(open(stream, tls)));
+            let opened = opening.await.flatten();
+            if let Some(stream) = opened {
+                let mut connection = Connection {
+                    stream,
+                    peer,
+                    router,
+                    shutdown,
+                };
+                connection.serve().await;
             }
             drop(slot);
         });
@@ -75,44 +78,10 @@ pub async fn serve(
     }
 }
 
-async fn serve_tls_connection(
-    tls: TlsAcceptor,
-    stream: TcpStream,
-    peer: SocketAddr,
-    router: Router,
-    shutdown: CancellationToken,
-) {
-    if let Some(Ok(Ok(stream))) = shutdown
-        .run_until_cancelled(tokio::time::timeout(HEADER_DEADLINE, tls.accept(stream)))
-        .await
-    {
-        serve_connection(stream, peer, router, shutdown).await;
-    }
-}
-
-async fn serve_connection(
-    stream: impl AsyncRead + AsyncWrite + Unpin,
-    peer: SocketAddr,
-    router: Router,
-    shutdown: CancellationToken,
-) {
-    let service = service_fn(move |mut request: Request<Incoming>| {
-        request.extensions_mut().insert(peer);
-        router.clone().call(request)
-    });
-    let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new())
-        .header_read_timeout(HEADER_DEADLINE)
-        .max_buf_size(128 * 1024);
-    let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), service));
-    // A child token, so that connections do not contend for one lock each time they are polled.
-    if shutdown
-        .child_token()
-        .run_until_cancelled(connection.as_mut())
-        .await
-        .is_none()
-    {
-        connection.as_mut().graceful_shutdown();
-        connection.await.ok();
-    }
+async fn open(stream: TcpStream, tls: Option<TlsAcceptor>) -> Option<Box<dyn Stream>> {
+    let Some(tls) = tls else {
+        return Some(Box::new(stream));
+    };
+    let accepted = tokio::time::timeout(HEADER_DEADLINE, tls.accept(stream)).await;
+    Some(Box::new(accepted.ok()?.ok()?))
 }
