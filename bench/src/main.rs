@@ -36,6 +36,9 @@ struct Cli {
     /// A git repository whose merges `accuracy` replays; give it once for each
     #[arg(long = "repository", value_name = "PATH")]
     repositories: Vec<PathBuf>,
+    /// A folder with a release's hive and hive-relay, for `bus` and `catch-up` to compare with
+    #[arg(long, value_name = "FOLDER")]
+    release: Option<PathBuf>,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -72,6 +75,7 @@ fn main() -> Result<()> {
         (plan.runs, plan.throughput_runs) = (runs.into(), runs.into());
     }
     plan.repositories = cli.repositories;
+    plan.release = cli.release.map(std::path::absolute).transpose()?;
     let mut report = Report::new()?;
     for measure in if cli.measures.is_empty() {
         Measure::value_variants()

@@ -13,6 +13,8 @@ pub struct Plan {
     /// Machines that wait on one relay.
     pub fleet: usize,
     pub large_fleet: usize,
+    /// The same with TLS, if the limit on open files allows.
+    pub waiting_machines: usize,
     /// Entries in the relay's log and on a workstation, and days of counters, after each has grown
     /// tenfold.
     pub history: u64,
@@ -33,6 +35,8 @@ pub struct Plan {
     pub merges: usize,
     /// Whether a made-up history may stand in for those repositories.
     pub is_smoke: bool,
+    /// A folder with the programs of a release, which some measures run in turn with today's.
+    pub release: Option<PathBuf>,
 }
 
 impl Plan {
@@ -43,6 +47,7 @@ impl Plan {
         samples: 200,
         fleet: 1_000,
         large_fleet: 10_000,
+        waiting_machines: 20_000,
         history: 5_000_000,
         friction_days: 370,
         open_tasks: 10_000,
@@ -54,6 +59,7 @@ impl Plan {
         repositories: Vec::new(),
         merges: 300,
         is_smoke: false,
+        release: None,
     };
 
     pub const SMOKE: Self = Self {
@@ -63,6 +69,7 @@ impl Plan {
         samples: 10,
         fleet: 20,
         large_fleet: 50,
+        waiting_machines: 50,
         history: 20_000,
         friction_days: 20,
         open_tasks: 400,
@@ -74,7 +81,14 @@ impl Plan {
         repositories: Vec::new(),
         merges: 4,
         is_smoke: true,
+        release: None,
     };
+
+    /// The folder of today's programs, and then the release's.
+    pub fn builds(&self) -> Vec<PathBuf> {
+        let today = hive_tests::binary("");
+        std::iter::once(today).chain(self.release.clone()).collect()
+    }
 
     /// The result of each run.
     pub fn repeat<T>(&self, run: impl FnMut() -> anyhow::Result<T>) -> anyhow::Result<Vec<T>> {

@@ -59,7 +59,15 @@ pub fn cpu_with_children(pid: Pid) -> Result<Duration> {
 
 /// The most resident memory that it has ever had.
 pub fn peak_megabytes(pid: Pid) -> Result<f64> {
-    let kibibytes = field(&format!("/proc/{pid}/status"), "VmHWM")?;
+    megabytes(pid, "VmHWM")
+}
+
+pub fn resident_megabytes(pid: Pid) -> Result<f64> {
+    megabytes(pid, "VmRSS")
+}
+
+fn megabytes(pid: Pid, name: &str) -> Result<f64> {
+    let kibibytes = field(&format!("/proc/{pid}/status"), name)?;
     Ok(kibibytes.trim_end_matches(" kB").parse::<f64>()? * 1024.0 / 1e6)
 }
 

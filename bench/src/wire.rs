@@ -8,6 +8,7 @@ use tokio::{
     net::{TcpStream, UnixStream},
     runtime::{Builder, Runtime},
 };
+use tokio_rustls::TlsConnector;
 
 /// All load comes from the calling thread, which leaves the other cores to the server.
 pub fn block_on<T>(work: impl Future<Output = T>) -> T {
@@ -29,13 +30,22 @@ pub struct Wire {
     incoming: Vec<u8>,
 }
 
+async fn connect(address: &str) -> Result<TcpStream> {
+    let socket = TcpStream::connect(address)
+        .await
+        .with_context(|| format!("cannot connect to {address}"))?;
+    socket.set_nodelay(true)?;
+    Ok(socket)
+}
+
 impl Wire {
     pub async fn tcp(address: &str) -> Result<Self> {
-        let socket = TcpStream::connect(address)
-            .await
-            .with_context(|| format!("cannot connect to {address}"))?;
-        socket.set_nodelay(true)?;
-        Ok(Self::over(Box::new(socket)))
+        Ok(Self::over(Box::new(connect(address).await?)))
+    }
+
+    pub async fn tls(address: &str, tls: &TlsConnector) -> Result<Self> {
+        let socket = tls.connect("localhost".try_into()?, connect(address).await?);
+        Ok(Self::over(Box::new(socket.await?)))
     }
 
     pub async fn unix(path: &Path) -> Result<Self> {

@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File},
     os::unix::fs::MetadataExt,
+    path::Path,
     thread::sleep,
     time::{Duration, Instant},
 };
@@ -12,10 +13,11 @@ use chrono::Utc;
 use hive_tests::{Agent, Bus, Relay, Workstation};
 use serde_json::json;
 
+use super::beside_release;
 use crate::{
     plan::Plan,
     report::{Figure, Unit, quantile},
-    systems::{System, hive::Hive},
+    systems::hive::{Hive, workstation_for},
     workload,
 };
 
@@ -25,32 +27,52 @@ const PAUSE: Duration = Duration::from_millis(15);
 const LOOK_EVERY: Duration = Duration::from_micros(200);
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-pub fn measure(plan: &Plan) -> Result<Vec<Figure>> {
-    let hive = Hive::start(0)?;
-    let ((laptop, _), (desk, reader)) = (
-        with_full_bus(&hive.relay, "laptop"),
-        with_full_bus(&hive.relay, "desk"),
-    );
-    let mut numbers = 0..;
-    let mut carry = |number| {
+struct Pair {
+    laptop: Workstation,
+    desk: Workstation,
+    reader: Agent,
+    _hive: Hive,
+}
+
+impl Pair {
+    fn of_build(build: &Path) -> Result<Self> {
+        let hive = Hive::of_build(build, 0)?;
+        let (laptop, _) = with_full_bus(&hive.relay, "laptop");
+        let (desk, reader) = with_full_bus(&hive.relay, "desk");
+        Ok(Self {
+            laptop,
+            desk,
+            reader,
+            _hive: hive,
+        })
+    }
+
+    /// Milliseconds from one bus to the other.
+    fn carry(&self, number: u64) -> Result<f64> {
         sleep(PAUSE);
         let key = String::from_utf8(workload::key(number).into())?;
         let message = key.clone() + &workload::body(number).text[key.len()..];
-        let posted = post(&laptop.bus, &message)?;
-        let arrived = wait_for(&desk.bus, &key)?;
+        let posted = post(&self.laptop.bus, &message)?;
+        let arrived = wait_for(&self.desk.bus, &key)?;
         ensure!(
-            reader.read_bodies() == [message],
+            self.reader.read_bodies() == [message],
             "the other agent did not read exactly that entry"
         );
         Ok((arrived - posted).as_secs_f64() * 1e3)
+    }
+}
+
+pub fn measure(plan: &Plan) -> Result<Vec<Figure>> {
+    let builds = plan.builds();
+    let pairs = builds.iter().map(|build| Pair::of_build(build));
+    let pairs = pairs.collect::<Result<Vec<_>>>()?;
+    let mut numbers = 0..;
+    let mut run = |pair: &Pair| {
+        let numbers = numbers.by_ref().take(plan.samples);
+        numbers.map(|number| pair.carry(number)).collect()
     };
-    let runs: Vec<Vec<f64>> = plan.repeat(|| {
-        numbers
-            .by_ref()
-            .take(plan.samples)
-            .map(&mut carry)
-            .collect()
-    })?;
+    let rounds: Vec<Vec<Vec<f64>>> = plan.repeat(|| pairs.iter().map(&mut run).collect())?;
+    let Pair { laptop, desk, .. } = &pairs[0];
     for bus in [&laptop.bus, &desk.bus] {
         let entries = bus.registry()["scratchpad"].as_array().map_or(0, Vec::len);
         ensure!(
@@ -64,30 +86,26 @@ pub fn measure(plan: &Plan) -> Result<Vec<Figure>> {
         !holds.is_empty(),
         "the connector logged no use of the registry lock"
     );
-    let latency = |id, label, share| {
-        Figure::new(
-            id,
-            label,
-            Unit::Millis,
-            runs.iter().map(|run| quantile(run, share)),
-        )
+    let latencies = |build: usize, share| {
+        Vec::from_iter(rounds.iter().map(|round| quantile(&round[build], share)))
     };
-    let lock = Figure::new(
-        "lock",
-        "Holding registry.lock, p99",
-        Unit::Millis,
-        [quantile(&holds, 0.99)],
-    );
-    Ok(vec![
-        latency("median", "Bus file to bus file, median", 0.5),
-        latency("p99", "Bus file to bus file, p99", 0.99),
-        lock,
-    ])
+    let millis = |id, label, runs| Figure::new(id, label, Unit::Millis, runs);
+    let median = millis("median", "Bus file to bus file, median", latencies(0, 0.5));
+    let mut figures = beside_release(median, (pairs.len() > 1).then(|| latencies(1, 0.5)));
+    figures.extend([
+        millis("p99", "Bus file to bus file, p99", latencies(0, 0.99)),
+        millis(
+            "lock",
+            "Holding registry.lock, p99",
+            vec![quantile(&holds, 0.99)],
+        ),
+    ]);
+    Ok(figures)
 }
 
 /// A joined workstation with one live agent, whose bus filled before the link was made.
 pub fn with_full_bus(relay: &Relay, name: &str) -> (Workstation, Agent) {
-    let mut workstation = Workstation::new(name);
+    let mut workstation = workstation_for(relay, name);
     workstation.env.push((
         "HIVE_LOG".into(),
         "info,hive_connector::leanctx=debug".into(),
@@ -98,15 +116,7 @@ pub fn with_full_bus(relay: &Relay, name: &str) -> (Workstation, Agent) {
     agent.post_all(
         (0..CAPACITY as u64).map(|number| json!({"message": workload::body(number).text})),
     );
-    workstation
-        .hive(&[
-            "join",
-            &relay.url,
-            &relay.invite(hive_tests::VAULT, &[]),
-            "--name",
-            name,
-        ])
-        .ok();
+    let workstation = workstation.join(relay, &relay.url);
     workstation.settle();
     (workstation, agent)
 }

@@ -1,6 +1,7 @@
 //! A stopped connector is started behind a backlog.
 
 use std::{
+    path::Path,
     rc::Rc,
     time::{Duration, Instant},
 };
@@ -8,45 +9,74 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use hive_tests::Workstation;
 
-use super::{throughput::BATCH, time_runs};
+use super::{beside_release, throughput::BATCH, time_runs};
 use crate::{
     load::{Load, Until},
     plan::Plan,
     report::{Figure, Unit, grouped},
-    systems::{System, hive::Hive},
+    systems::hive::{Hive, workstation_for},
     usage,
     workload::Numbers,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(600);
 
-pub fn measure(plan: &Plan) -> Result<Vec<Figure>> {
-    let hive = Hive::start(BATCH.writers)?;
-    let numbers = Rc::new(Numbers::default());
-    let mut workstations: Vec<_> = (0..plan.runs)
-        .map(|run| Workstation::joined(&hive.relay, &format!("desk-{run}")))
-        .collect();
-    for workstation in &mut workstations {
-        workstation.settle();
-        workstation.stop();
-    }
-    Load::connect(&hive, BATCH, &numbers)?.run(Until::Holding(plan.backlog))?;
+/// A relay with a backlog, and a stopped workstation for each run.
+struct Behind {
+    workstations: Vec<Workstation>,
+    backlog: u64,
+    _hive: Hive,
+}
 
-    let backlog = numbers.taken();
-    let mut rates = Vec::new();
-    let mut peaks = Vec::new();
-    for workstation in &mut workstations {
-        rates.push(rate(workstation, backlog)?);
-        peaks.push(usage::peak_megabytes(
-            workstation
-                .connector_pid()
-                .context("the connector has stopped")?,
-        )?);
+impl Behind {
+    fn of_build(plan: &Plan, build: &Path) -> Result<Self> {
+        let hive = Hive::of_build(build, BATCH.writers)?;
+        let relay = &hive.relay;
+        let stopped = |run| {
+            let mut desk = workstation_for(relay, &format!("desk-{run}")).join(relay, &relay.url);
+            desk.settle();
+            desk.stop();
+            desk
+        };
+        let workstations = (0..plan.runs).map(stopped).collect();
+        let numbers = Rc::new(Numbers::default());
+        Load::connect(&hive, BATCH, &numbers)?.run(Until::Holding(plan.backlog))?;
+        Ok(Self {
+            workstations,
+            backlog: numbers.taken(),
+            _hive: hive,
+        })
+    }
+
+    /// The rate, and the connector's peak memory.
+    fn catch_up(&mut self, run: usize) -> Result<(f64, f64)> {
+        // What was written before must not compete for the disk.
+        nix::unistd::sync();
+        let workstation = &mut self.workstations[run];
+        let rate = rate(workstation, self.backlog)?;
+        let connector = workstation.connector_pid();
+        let peak = usage::peak_megabytes(connector.context("the connector has stopped")?)?;
         workstation.stop();
+        Ok((rate, peak))
+    }
+}
+
+pub fn measure(plan: &Plan) -> Result<Vec<Figure>> {
+    let builds = plan.builds();
+    let builds = builds.iter().map(|build| Behind::of_build(plan, build));
+    let mut builds = builds.collect::<Result<Vec<_>>>()?;
+    let mut rates = vec![Vec::new(); builds.len()];
+    let mut peaks = rates.clone();
+    for run in 0..plan.runs {
+        for (index, build) in builds.iter_mut().enumerate() {
+            let (rate, peak) = build.catch_up(run)?;
+            rates[index].push(rate);
+            peaks[index].push(peak);
+        }
     }
     let inbox = time_runs(plan, plan.samples / 40, || {
         ensure!(
-            workstations[0]
+            builds[0].workstations[0]
                 .inbox("reader")
                 .as_array()
                 .is_some_and(|page| !page.is_empty()),
@@ -60,15 +90,15 @@ pub fn measure(plan: &Plan) -> Result<Vec<Figure>> {
         "rate",
         &format!("Catching up on {size} entries"),
         Unit::PerSecond,
-        rates,
+        rates.remove(0),
     );
-    Ok(vec![
-        rate,
+    let mut figures = beside_release(rate, rates.pop());
+    figures.extend([
         Figure::new(
             "memory",
             "The connector's peak memory meanwhile",
             Unit::Megabytes,
-            peaks,
+            peaks.remove(0),
         ),
         Figure::new(
             "inbox",
@@ -76,7 +106,8 @@ pub fn measure(plan: &Plan) -> Result<Vec<Figure>> {
             Unit::Millis,
             inbox,
         ),
-    ])
+    ]);
+    Ok(figures)
 }
 
 /// Starts the connector, and returns the entries that it fetches in a second.

@@ -1,13 +1,13 @@
-//! A connected connector with a linked checkout, a full bus, a live agent and nothing to do.
+//! A connected connector with every feature on, a full bus, a live agent and nothing to do.
 
 use anyhow::{Context, Result, ensure};
+use hive_tests::{Relay, VAULT, WebhookServer};
 use nix::unistd::Pid;
 
 use super::bus::with_full_bus;
 use crate::{
     plan::Plan,
     report::{Figure, Unit},
-    systems::{System, hive::Hive},
     usage,
 };
 
@@ -20,8 +20,19 @@ pub fn share_of_core(plan: &Plan, connector: Pid) -> Result<f64> {
 }
 
 pub fn measure(plan: &Plan) -> Result<Vec<Figure>> {
-    let hive = Hive::start(0)?;
-    let (desk, _agent) = with_full_bus(&hive.relay, "desk");
+    let relay = Relay::builder().private().encrypted(true);
+    let relay = relay.args(&["--tls-self-signed"]).start();
+    let (desk, _agent) = with_full_bus(&relay, "desk");
+    let webhook = WebhookServer::start();
+    desk.hive(&["link", VAULT, "--knowledge", "on"]).ok();
+    desk.hive(&["notify", "add", &webhook.url]).ok();
+    desk.join_with_code(&relay.url, &relay.invite("second", &[]))
+        .ok();
+    std::fs::write(desk.checkout.join("changed.txt"), "for the radar\n")?;
+    // It has reloaded its settings several times, which it seldom does in real use.
+    desk.hive(&["stop"]).ok();
+    desk.hive(&["send", "for screening and sealing"]).ok();
+    desk.settle();
     let connector = desk
         .connector_pid()
         .context("the connector is not running")?;

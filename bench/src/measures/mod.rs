@@ -15,6 +15,7 @@ mod queue;
 mod radar;
 mod screening;
 mod throughput;
+mod waiting;
 mod wake;
 
 use std::time::Instant;
@@ -24,7 +25,7 @@ use clap::ValueEnum;
 
 use crate::{
     plan::Plan,
-    report::{Section, quantile},
+    report::{Figure, Section, quantile},
 };
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -37,6 +38,8 @@ pub enum Measure {
     Wake,
     /// Many waiting machines in many vaults
     Fleet,
+    /// The memory of waiting machines, with TLS, and whom a revocation wakes
+    Waiting,
     /// From one LeanCTX bus file to another machine's
     Bus,
     /// A connector behind a backlog
@@ -76,6 +79,7 @@ impl Measure {
             Self::Batch => throughput::measure(plan, throughput::BATCH),
             Self::Wake => wake::measure(plan),
             Self::Fleet => fleet::measure(plan),
+            Self::Waiting => waiting::measure(plan),
             Self::Bus => bus::measure(plan),
             Self::CatchUp => catch_up::measure(plan),
             Self::Encryption => encryption::measure(plan),
@@ -94,6 +98,18 @@ impl Measure {
             figures: figures?,
         })
     }
+}
+
+/// Today's figure, and with `--release` also the release's and their ratio.
+fn beside_release(today: Figure, release_runs: Option<Vec<f64>>) -> Vec<Figure> {
+    let Some(runs) = release_runs else {
+        return vec![today];
+    };
+    let id = format!("{}.release", today.id);
+    let release = Figure::new(&id, "The same for the release", today.unit, runs);
+    let id = format!("{}.against_release", today.id);
+    let ratio = Figure::ratio(&id, "Against the release", &today, &release);
+    vec![today, release, ratio]
 }
 
 fn millis_since(start: Instant) -> f64 {

@@ -105,7 +105,7 @@ async fn median_delivery(
     numbers: &Numbers,
     samples: usize,
 ) -> Result<f64> {
-    let mut cursor = reader.head().await?;
+    let mut place = reader.head().await?;
     let mut times = Vec::new();
     for _ in 0..samples {
         let sent = numbers.take(1);
@@ -117,7 +117,7 @@ async fn median_delivery(
         };
         let read = async {
             reader
-                .follow(&cursor)
+                .follow(&place)
                 .await
                 .map(|page| (Instant::now(), page))
         };
@@ -126,7 +126,7 @@ async fn median_delivery(
             page.entries.len() == 1 && page.entries[0].key()? == key,
             "the reader did not get the entry"
         );
-        cursor = page.cursor.into();
+        place = page.place();
         times.push((arrived - started).as_secs_f64() * 1e3);
     }
     Ok(quantile(&times, 0.5))

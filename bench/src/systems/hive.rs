@@ -1,10 +1,18 @@
 //! A relay with its own Postgres, set up as it ships but for the rate limit.
 
-use std::time::Duration;
+use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use hive_tests::{Relay, VAULT};
+use hive_tests::{Relay, RelayBuilder, VAULT, Workstation};
 use serde_json::json;
+use tokio_rustls::{
+    TlsConnector,
+    rustls::{
+        ClientConfig, RootCertStore,
+        crypto::aws_lc_rs,
+        pki_types::{CertificateDer, pem::PemObject},
+    },
+};
 
 use super::{
     System,
@@ -16,14 +24,62 @@ pub struct Hive {
     pub relay: Relay,
     /// The members of [`VAULT`], named by [`machine_name`].
     pub machines: Vec<Identity>,
-    admin: Identity,
+    pub admin: Identity,
 }
 
 pub fn machine_name(vault: &str, index: usize) -> String {
     format!("{vault}-{index}")
 }
 
+/// One that runs the connector of the relay's own build, and has not joined yet.
+pub fn workstation_for(relay: &Relay, name: &str) -> Workstation {
+    let mut workstation = Workstation::new(name);
+    workstation.binary = relay.binary.with_file_name("hive");
+    workstation
+}
+
+fn trusting(relay: &Relay) -> Result<TlsConnector> {
+    let pem = relay.sql("select certificate_pem from relay").join("\n");
+    let mut roots = RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_slice(pem.as_bytes())?)?;
+    let config = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots);
+    Ok(Arc::new(config.with_no_client_auth()).into())
+}
+
 impl Hive {
+    pub fn with_tls() -> Result<Self> {
+        Self::launch(Relay::builder().args(&["--tls-self-signed"]), 0)
+    }
+
+    /// With the relay in a folder of programs.
+    pub fn of_build(build: &Path, writers: usize) -> Result<Self> {
+        Self::launch(Relay::builder().binary(build.join("hive-relay")), writers)
+    }
+
+    fn launch(relay: RelayBuilder, writers: usize) -> Result<Self> {
+        let relay = relay.private().args(&["--rate-limit", "0"]).start();
+        let token = relay
+            .admin()
+            .token
+            .context("the relay issued no admin token")?;
+        let has_tls = relay.url.starts_with("https:");
+        let admin = Identity {
+            address: relay.address().into(),
+            tls: has_tls.then(|| trusting(&relay)).transpose()?,
+            vault: VAULT.into(),
+            token,
+        };
+        let mut hive = Self {
+            relay,
+            machines: Vec::new(),
+            admin,
+        };
+        hive.machines = hive.enrol(VAULT, writers)?;
+        Ok(hive)
+    }
+
     /// Creates the vault if needed.
     pub fn enrol(&self, vault: &str, machines: usize) -> Result<Vec<Identity>> {
         let anonymous = Identity {
@@ -63,26 +119,7 @@ impl System for Hive {
     type Writer = Client;
 
     fn start(writers: usize) -> Result<Self> {
-        let relay = Relay::builder()
-            .private()
-            .args(&["--rate-limit", "0"])
-            .start();
-        let token = relay
-            .admin()
-            .token
-            .context("the relay issued no admin token")?;
-        let admin = Identity {
-            address: relay.address().into(),
-            vault: VAULT.into(),
-            token,
-        };
-        let mut hive = Self {
-            relay,
-            machines: Vec::new(),
-            admin,
-        };
-        hive.machines = hive.enrol(VAULT, writers)?;
-        Ok(hive)
+        Self::launch(Relay::builder(), writers)
     }
 
     async fn connect(&self, writer: usize, _: u64) -> Result<Client> {

@@ -5,6 +5,8 @@ use std::ops::Range;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
+use tokio_rustls::TlsConnector;
+use uuid::Uuid;
 
 use super::Writer;
 use crate::{wire::Wire, workload};
@@ -13,6 +15,7 @@ use crate::{wire::Wire, workload};
 #[derive(Clone)]
 pub struct Identity {
     pub address: String,
+    pub tls: Option<TlsConnector>,
     pub vault: String,
     pub token: String,
 }
@@ -32,6 +35,30 @@ pub struct Page<'a> {
     pub entries: Vec<Entry<'a>>,
     pub cursor: &'a str,
     pub head: u64,
+    access_epoch: Option<Uuid>,
+    live_epoch: Option<Uuid>,
+}
+
+/// What a connector sends back with its next read.
+#[derive(Clone)]
+pub struct Place {
+    pub cursor: String,
+    pub access_epoch: Uuid,
+    pub live_epoch: Uuid,
+}
+
+impl Place {
+    pub const WAIT_SECONDS: u64 = 60;
+}
+
+impl Page<'_> {
+    pub fn place(&self) -> Place {
+        Place {
+            cursor: self.cursor.into(),
+            access_epoch: self.access_epoch.unwrap_or_default(),
+            live_epoch: self.live_epoch.unwrap_or_default(),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -49,27 +76,39 @@ impl Entry<'_> {
 
 impl Identity {
     pub async fn connect(&self) -> Result<Client> {
-        let Self {
+        let wire = match &self.tls {
+            Some(tls) => Wire::tls(&self.address, tls).await?,
+            None => Wire::tcp(&self.address).await?,
+        };
+        let mut client = Client {
+            wire,
+            headers: String::new(),
+            entries_path: String::new(),
+            request_body: Vec::new(),
+            recipient: None,
+        };
+        client.act_as(self);
+        Ok(client)
+    }
+}
+
+impl Client {
+    pub fn act_as(&mut self, identity: &Identity) {
+        let Identity {
             address,
             vault,
             token,
-        } = self;
+            ..
+        } = identity;
         let authorization = if token.is_empty() {
             String::new()
         } else {
             format!("authorization: Bearer {token}\r\n")
         };
-        Ok(Client {
-            wire: Wire::tcp(address).await?,
-            headers: format!(" HTTP/1.1\r\nhost: {address}\r\n{authorization}content-length: "),
-            entries_path: format!("/v1/vaults/{vault}/entries"),
-            request_body: Vec::new(),
-            recipient: None,
-        })
+        self.headers = format!(" HTTP/1.1\r\nhost: {address}\r\n{authorization}content-length: ");
+        self.entries_path = format!("/v1/vaults/{vault}/entries");
     }
-}
 
-impl Client {
     pub async fn request(&mut self, method: &str, path: &str, body: &[u8]) -> Result<&[u8]> {
         self.wire
             .put(method)
@@ -96,21 +135,33 @@ impl Client {
         )?)
     }
 
-    /// Waits for entries after `cursor`, as a connector does.
-    pub async fn follow(&mut self, cursor: &str) -> Result<Page<'_>> {
-        self.read(&format!("cursor={cursor}&limit=1000&wait=60&ack=true"))
-            .await
+    /// Waits for entries after `place`, as a connector does.
+    pub async fn follow(&mut self, place: &Place) -> Result<Page<'_>> {
+        let Place {
+            cursor,
+            access_epoch,
+            live_epoch,
+        } = place;
+        self.read(&format!(
+            "cursor={cursor}&limit=1000&wait={}&ack=true\
+             &access_epoch={access_epoch}&live_epoch={live_epoch}",
+            Place::WAIT_SECONDS
+        ))
+        .await
     }
 
-    pub async fn head(&mut self) -> Result<String> {
-        Ok(self.read("last=0").await?.cursor.into())
+    pub async fn head(&mut self) -> Result<Place> {
+        let nil = Uuid::nil();
+        let query = format!("last=0&access_epoch={nil}&live_epoch={nil}");
+        Ok(self.read(&query).await?.place())
     }
 }
 
 async fn answer(wire: &mut Wire) -> Result<&[u8]> {
     wire.send().await?;
-    let succeeded = wire.line().await?.starts_with("HTTP/1.1 2");
-    let mut length = None;
+    let status = wire.line().await?;
+    let succeeded = status.starts_with("HTTP/1.1 2");
+    let mut length = status.starts_with("HTTP/1.1 204").then_some(0);
     loop {
         match wire.line().await? {
             "" => break,
