@@ -66,6 +66,11 @@ pub fn resident_megabytes(pid: Pid) -> Result<f64> {
     megabytes(pid, "VmRSS")
 }
 
+/// The resident memory that is not a copy of a file, such as the program's own.
+pub fn private_megabytes(pid: Pid) -> Result<f64> {
+    megabytes(pid, "RssAnon")
+}
+
 fn megabytes(pid: Pid, name: &str) -> Result<f64> {
     let kibibytes = field(&format!("/proc/{pid}/status"), name)?;
     Ok(kibibytes.trim_end_matches(" kB").parse::<f64>()? * 1024.0 / 1e6)

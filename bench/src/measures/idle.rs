@@ -50,6 +50,12 @@ pub fn measure(plan: &Plan) -> Result<Vec<Figure>> {
             [peak],
         ),
         Figure::new(
+            "private",
+            "Of that, its own data and not its program's file",
+            Unit::Megabytes,
+            [usage::private_megabytes(connector)?],
+        ),
+        Figure::new(
             "cpu",
             "Idle connector, share of a core",
             Unit::Percent,

@@ -44,12 +44,13 @@ fn in_one_vault_each(hive: &Hive, vaults: &[Vec<Identity>]) -> Result<Vec<Figure
     let before = usage::resident_megabytes(hive.relay.process.pid())?;
     let (after, in_vault, elsewhere) = block_on(async {
         let mut tasks = JoinSet::new();
+        let entries = Rc::new(Cell::new(0));
         let answers: Vec<Rc<Cell<usize>>> = vaults.iter().map(|_| Rc::default()).collect();
         for (vault, answers) in vaults.iter().zip(&answers) {
             for machine in vault {
                 let mut client = machine.connect().await?;
                 let place = client.head().await?;
-                tasks.spawn_local(follow(client, place, answers.clone()));
+                tasks.spawn_local(follow(client, place, entries.clone(), answers.clone()));
             }
         }
         // Buffers that have carried an entry take more memory than fresh ones.
@@ -58,8 +59,7 @@ fn in_one_vault_each(hive: &Hive, vaults: &[Vec<Identity>]) -> Result<Vec<Figure
             writer.act_as(&vault[0]);
             writer.append_new(0..1).await?;
         }
-        let total = || answers.iter().map(|it| it.get()).sum::<usize>();
-        until_waiting(hive, machines.len(), || total() >= machines.len()).await?;
+        until_waiting(hive, &mut tasks, &entries).await?;
         let after = usage::resident_megabytes(hive.relay.process.pid())?;
 
         answers.iter().for_each(|it| it.set(0));
@@ -71,7 +71,8 @@ fn in_one_vault_each(hive: &Hive, vaults: &[Vec<Identity>]) -> Result<Vec<Figure
             tasks.try_join_next().is_some() && tasks.try_join_next().is_none(),
             "the revocation should end exactly one machine's reading"
         );
-        Ok((after, answers[0].get(), total() - answers[0].get()))
+        let elsewhere: usize = answers[1..].iter().map(|it| it.get()).sum();
+        Ok((after, answers[0].get(), elsewhere))
     })?;
     let count = grouped(machines.len() as f64);
     let peak = usage::peak_megabytes(hive.relay.process.pid())?;
@@ -103,13 +104,20 @@ fn in_one_vault_each(hive: &Hive, vaults: &[Vec<Identity>]) -> Result<Vec<Figure
     ])
 }
 
-/// Counts the answers that come before a wait is over. It ends when it is refused.
-async fn follow(mut client: Client, mut place: Place, answers: Rc<Cell<usize>>) -> Result<()> {
+/// It ends when it is refused.
+async fn follow(
+    mut client: Client,
+    mut place: Place,
+    entries: Rc<Cell<usize>>,
+    early_answers: Rc<Cell<usize>>,
+) -> Result<()> {
     loop {
         let asked = std::time::Instant::now();
-        place = client.follow(&place).await?.place();
+        let page = client.follow(&place).await?;
+        entries.update(|count| count + page.entries.len());
+        place = page.place();
         if asked.elapsed().as_secs() < Place::WAIT_SECONDS {
-            answers.update(|count| count + 1);
+            early_answers.update(|count| count + 1);
         }
     }
 }
@@ -144,7 +152,7 @@ fn in_several_vaults(hive: &mut Hive, vaults: &[Vec<Identity>]) -> Result<Figure
             }
             group[0][0].connect().await?.append_new(1..2).await?;
         }
-        until_waiting(hive, machines, || entries.get() >= machines).await?;
+        until_waiting(hive, &mut tasks, &entries).await?;
         usage::resident_megabytes(hive.relay.process.pid())
     })?;
     Ok(Figure::new(
@@ -175,7 +183,7 @@ async fn start_reads(member: &Identity, vaults: &[String]) -> Result<Vec<Value>>
 async fn follow_all(
     mut client: Client,
     mut reads: Vec<Value>,
-    answers: Rc<Cell<usize>>,
+    entries: Rc<Cell<usize>>,
 ) -> Result<()> {
     loop {
         let answer = client.post("/v1/reads", &json!({"reads": reads})).await?;
@@ -183,22 +191,33 @@ async fn follow_all(
             let read = reads.iter_mut().find(|it| it["vault"] == result["vault"]);
             read.context("an answer for another vault")?["cursor"] =
                 result["page"]["cursor"].clone();
-            let entries = result["page"]["entries"].as_array().context("no page")?;
-            answers.update(|count| count + entries.len());
+            let page = result["page"]["entries"].as_array().context("no page")?;
+            entries.update(|count| count + page.len());
         }
     }
 }
 
 /// Returns once every machine has had its entry and is waiting again.
-async fn until_waiting(hive: &Hive, machines: usize, are_served: impl Fn() -> bool) -> Result<()> {
+async fn until_waiting(
+    hive: &Hive,
+    machines: &mut JoinSet<Result<()>>,
+    entries: &Cell<usize>,
+) -> Result<()> {
     let mut admin = hive.admin.connect().await?;
-    let all_open = format!("hive_open_reads {machines}\n");
+    let all_open = format!("hive_open_reads {}\n", machines.len());
     for _ in 0..600 {
         sleep(Duration::from_millis(100)).await;
+        if let Some(ended) = machines.try_join_next() {
+            ended?.context("a machine has stopped reading")?;
+        }
         let metrics = str::from_utf8(admin.request("GET", "/metrics", b"").await?)?;
-        if are_served() && metrics.contains(&all_open) {
+        if entries.get() == machines.len() && metrics.contains(&all_open) {
             return Ok(());
         }
     }
-    anyhow::bail!("not all of the {machines} machines got their entry and went on waiting")
+    anyhow::bail!(
+        "{} of {} machines got their entry, or not all went on waiting",
+        entries.get(),
+        machines.len()
+    )
 }

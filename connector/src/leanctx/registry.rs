@@ -234,13 +234,13 @@ impl Registry {
         #[derive(Serialize)]
         struct Rewritten<'a> {
             #[serde(flatten)]
-            fields: BTreeMap<&'a String, &'a Box<RawValue>>,
+            fields: BTreeMap<&'a String, &'a RawValue>,
             scratchpad: &'a [Box<RawValue>],
             updated_at: DateTime<Utc>,
         }
         let kept = self.fields.iter().filter(|(name, _)| *name != "updated_at");
         Ok(serde_json::to_vec_pretty(&Rewritten {
-            fields: kept.collect(),
+            fields: kept.map(|(name, value)| (name, &**value)).collect(),
             scratchpad,
             updated_at: Utc::now(),
         })?)

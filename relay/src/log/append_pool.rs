@@ -4,12 +4,12 @@
 //! commit would cost a second round trip and land on the backend with the coldest caches.
 
 use std::{
-    sync::{Arc, Mutex},
+    sync::Mutex,
     time::{Duration, Instant},
 };
 
 use sqlx::{Connection, PgConnection, PgPool};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::{
     db::TRUSTED_WHILE_IDLE,
@@ -23,46 +23,43 @@ const UNUSED_LIFETIME: Duration = Duration::from_secs(60);
 /// running it. The one plan must stay good as the tables grow, so it may not scan them.
 const SETTINGS: &str = "set plan_cache_mode = force_generic_plan; set enable_seqscan = off";
 
-/// With the time each came back, the latest last.
-type Idle = Arc<Mutex<Vec<(PgConnection, Instant)>>>;
-
 pub struct AppendPool {
     pool: PgPool,
-    turns: Arc<Semaphore>,
-    idle: Idle,
+    turns: Semaphore,
+    /// With the time each came back, the latest last.
+    idle: Mutex<Vec<(PgConnection, Instant)>>,
 }
 
 /// Dropping it closes the connection, which is right after an error or a missed deadline.
-pub struct AppendConnection {
+pub struct AppendConnection<'a> {
     pub connection: PgConnection,
-    idle: Idle,
-    _turn: OwnedSemaphorePermit,
+    append_pool: &'a AppendPool,
+    _turn: SemaphorePermit<'a>,
 }
 
 impl AppendPool {
     pub fn new(pool: PgPool) -> Self {
         Self {
             pool,
-            turns: Semaphore::new(CONNECTIONS).into(),
-            idle: Idle::default(),
+            turns: Semaphore::new(CONNECTIONS),
+            idle: Mutex::default(),
         }
     }
 
-    pub async fn take(&self) -> Result<AppendConnection> {
+    pub async fn take(&self) -> Result<AppendConnection<'_>> {
         let timeout = self.pool.options().get_acquire_timeout();
         tokio::time::timeout(timeout, self.wait_for_one())
             .await
             .map_err(|_| sqlx::Error::PoolTimedOut)?
     }
 
-    async fn wait_for_one(&self) -> Result<AppendConnection> {
-        let _turn = self.turns.clone().acquire_owned().await;
-        let _turn = _turn.map_err(Error::internal)?;
+    async fn wait_for_one(&self) -> Result<AppendConnection<'_>> {
+        let _turn = self.turns.acquire().await.map_err(Error::internal)?;
         while let Some((mut connection, since)) = self.latest() {
             if since.elapsed() < TRUSTED_WHILE_IDLE || connection.ping().await.is_ok() {
                 return Ok(AppendConnection {
                     connection,
-                    idle: self.idle.clone(),
+                    append_pool: self,
                     _turn,
                 });
             }
@@ -71,7 +68,7 @@ impl AppendPool {
         sqlx::raw_sql(SETTINGS).execute(&mut connection).await?;
         Ok(AppendConnection {
             connection,
-            idle: self.idle.clone(),
+            append_pool: self,
             _turn,
         })
     }
@@ -88,8 +85,8 @@ impl AppendPool {
     }
 }
 
-impl AppendConnection {
+impl AppendConnection<'_> {
     pub fn give_back(self) {
-        lock(&self.idle).push((self.connection, Instant::now()));
+        lock(&self.append_pool.idle).push((self.connection, Instant::now()));
     }
 }

@@ -2,10 +2,7 @@
 
 mod admission;
 mod append_pool;
-mod context;
 mod cursor;
-mod group;
-mod pipeline;
 mod projection;
 mod reader;
 pub mod receipts;

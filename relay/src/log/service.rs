@@ -20,14 +20,13 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::{
     append_pool::AppendPool,
-    context::Context,
     projection::Projection,
     row::NewRow,
     store,
     submission::{Append, Outcome, Submission},
     tails::Tails,
     transaction::VaultTransaction,
-    writer,
+    writer::{self, Context},
 };
 use crate::{
     access::{Member, VaultRef},

@@ -7,11 +7,7 @@ use hive_protocol::{
     limits,
     problem::{Code, Problem},
 };
-use sqlx::{
-    PgConnection, PgExecutor, PgPool, Postgres, Row as _,
-    postgres::{PgArguments, PgRow},
-    query::Query,
-};
+use sqlx::{PgConnection, PgExecutor, PgPool};
 use uuid::Uuid;
 
 use super::{
@@ -37,71 +33,50 @@ pub struct Assumptions {
     pub answered: Vec<Uuid>,
 }
 
-/// Where a commit's rows are to go.
-#[derive(Clone, Copy)]
-pub struct Placement {
-    pub vault: VaultId,
-    /// Where the log must end.
-    pub after: Cursor,
-    pub mark: i64,
-}
-
-impl Placement {
-    pub fn after(vault: VaultId, after: Cursor) -> Self {
-        Self {
-            vault,
-            after,
-            mark: rand::random(),
-        }
-    }
-}
-
-/// SQL for whether the [`Assumptions`] hold and no id was redacted, with the values of [`append`].
-macro_rules! assumptions_hold {
-    () => {
-        "not exists (
-             select
-             from unnest($10::bigint[], $11::bigint[]) w (seq, mark)
-             where w.mark is distinct from (
-                 select mark from entries where vault_id = $1 and seq = w.seq
-             )
-         )
-         and cardinality($12::uuid[]) = (
-             select count(*) from memberships where vault_id = $1 and machine_id = any($12)
-         )
-         and not exists (
-             select
-             from unnest($13::uuid[]) a (id)
-             where (select private_to from entries where id = a.id) is not null
-         )
-         and not exists (
-             select
-             from redactions
-             where vault_id = $1 and is_awaited and array_position($5, id) > 0
-         )"
-    };
-}
-
-/// Appends in one statement, if the log still ends where it should and the assumptions hold.
+/// Appends in one statement, if the log still ends at `after` and the assumptions hold.
 ///
-/// Returns when the rows were stored, or `None` if a condition failed or an id is already there.
+/// Returns when the rows were stored, or `None` if a condition failed, or an id is already there or
+/// was redacted.
 /// Updating the vault's row first makes writers take turns until they commit, which is what keeps
 /// `seq` gapless and in commit order.
 pub async fn insert(
     database: impl PgExecutor<'_>,
-    placement: Placement,
+    vault: VaultId,
+    after: Cursor,
+    mark: i64,
     new_rows: &[&NewRow],
     assumed: &Assumptions,
 ) -> Result<Option<DateTime<Utc>>> {
     // In the select list `unnest` streams its rows; in `from` it would first copy them all.
-    let statement = concat!(
+    let inserted = sqlx::query_scalar(
         "with log as (
              update logs
              set head_seq = head_seq + cardinality($5::uuid[]), head_mark = $4,
                  head_stored_at = greatest(head_stored_at, clock_timestamp())
-             where vault_id = $1 and head_seq = $2 and head_mark = $3 and ",
-        assumptions_hold!(),
-        "    returning head_stored_at
+             where vault_id = $1 and head_seq = $2 and head_mark = $3
+                 and not exists (
+                     select
+                     from unnest($10::bigint[], $11::bigint[]) w (seq, mark)
+                     where w.mark is distinct from (
+                         select mark from entries where vault_id = $1 and seq = w.seq
+                     )
+                 )
+                 and cardinality($12::uuid[]) = (
+                     select count(*)
+                     from memberships
+                     where vault_id = $1 and machine_id = any($12)
+                 )
+                 and not exists (
+                     select
+                     from unnest($13::uuid[]) a (id)
+                     where (select private_to from entries where id = a.id) is not null
+                 )
+                 and not exists (
+                     select
+                     from redactions
+                     where vault_id = $1 and is_awaited and array_position($5, id) > 0
+                 )
+             returning head_stored_at
          ),
          inserted as (
              insert into entries (
@@ -114,61 +89,25 @@ pub async fn insert(
          )
          select head_stored_at
          from log",
-    );
-    let query = append(statement, placement, new_rows, assumed);
-    let row = unless_overtaken(query.fetch_optional(database).await)?;
-    Ok(row.map(|row| row.try_get(0)).transpose()?)
-}
-
-/// As [`insert`], for rows that follow those of an early insert that may still be under way.
-/// Returns whether they were stored.
-pub async fn insert_early(
-    connection: &mut PgConnection,
-    placement: Placement,
-    new_rows: &[&NewRow],
-    assumed: &Assumptions,
-    stored_at: DateTime<Utc>,
-) -> Result<bool> {
-    let statement = concat!(
-        "select append_early($1, $2, $3, $4, $5, $6, $7, $8, $9, $14) where ",
-        assumptions_hold!()
-    );
-    let query = append(statement, placement, new_rows, assumed).bind(stored_at);
-    Ok(unless_overtaken(query.fetch_optional(connection).await)?.is_some())
-}
-
-fn append(
-    statement: &'static str,
-    placement: Placement,
-    new_rows: &[&NewRow],
-    assumed: &Assumptions,
-) -> Query<'static, Postgres, PgArguments> {
-    sqlx::query(statement)
-        .bind(placement.vault)
-        .bind(placement.after.seq)
-        .bind(placement.after.mark)
-        .bind(placement.mark)
-        .bind(column(new_rows, |new_row| new_row.id))
-        .bind(column(new_rows, |new_row| new_row.machine_id))
-        .bind(column(new_rows, |new_row| new_row.private_to))
-        .bind(column(new_rows, |new_row| new_row.ttl_seconds))
-        .bind(column(new_rows, |new_row| new_row.payload.as_slice()))
-        .bind(column(&assumed.witnesses, |witness| witness.seq))
-        .bind(column(&assumed.witnesses, |witness| witness.mark))
-        .bind(&assumed.members)
-        .bind(&assumed.answered)
-}
-
-/// `None` if another writer's rows, head or lock were in the way.
-fn unless_overtaken(outcome: sqlx::Result<Option<PgRow>>) -> Result<Option<PgRow>> {
-    const UNIQUE_VIOLATION: &str = "23505";
-    const SERIALIZATION_FAILURE: &str = "40001";
-    const DEADLOCK: &str = "40P01";
-    const LOCK_NOT_AVAILABLE: &str = "55P03";
-    let refusal = outcome.as_ref().err().and_then(|it| it.as_database_error());
-    match refusal.and_then(|it| it.code()).as_deref() {
-        Some(UNIQUE_VIOLATION | SERIALIZATION_FAILURE | DEADLOCK | LOCK_NOT_AVAILABLE) => Ok(None),
-        _ => Ok(outcome?),
+    )
+    .bind(vault)
+    .bind(after.seq)
+    .bind(after.mark)
+    .bind(mark)
+    .bind(column(new_rows, |new_row| new_row.id))
+    .bind(column(new_rows, |new_row| new_row.machine_id))
+    .bind(column(new_rows, |new_row| new_row.private_to))
+    .bind(column(new_rows, |new_row| new_row.ttl_seconds))
+    .bind(column(new_rows, |new_row| new_row.payload.as_slice()))
+    .bind(column(&assumed.witnesses, |witness| witness.seq))
+    .bind(column(&assumed.witnesses, |witness| witness.mark))
+    .bind(&assumed.members)
+    .bind(&assumed.answered)
+    .fetch_optional(database)
+    .await;
+    match inserted {
+        Err(sqlx::Error::Database(refusal)) if refusal.is_unique_violation() => Ok(None),
+        other => Ok(other?),
     }
 }
 
@@ -178,7 +117,8 @@ fn column<'a, T, U>(items: &'a [T], field: impl Fn(&'a T) -> U) -> Vec<U> {
 
 /// Numbers new rows as [`insert`] did.
 pub fn numbered(
-    Placement { after, mark, .. }: Placement,
+    after: Cursor,
+    mark: i64,
     stored_at: DateTime<Utc>,
     new_rows: impl IntoIterator<Item = NewRow>,
 ) -> Slice {

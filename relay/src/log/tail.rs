@@ -109,13 +109,7 @@ mod tests {
     use uuid::Uuid;
 
     use super::*;
-    use crate::{
-        db::VaultId,
-        log::{
-            row::NewRow,
-            store::{Placement, numbered},
-        },
-    };
+    use crate::log::{row::NewRow, store::numbered};
 
     fn append(tail: &mut Tail, mark: i64, rows: usize) -> Cursor {
         let new_row = NewRow {
@@ -126,11 +120,8 @@ mod tests {
             payload: vec![0],
         };
         assert!(tail.extend(&numbered(
-            Placement {
-                vault: VaultId(1),
-                after: tail.bounds.head,
-                mark
-            },
+            tail.bounds.head,
+            mark,
             chrono::Utc::now(),
             vec![new_row; rows]
         )));

@@ -120,14 +120,21 @@ impl VaultTransaction {
                 rows: Vec::new(),
             });
         }
-        let placement = store::Placement::after(self.vault.id, self.head);
+        let mark = rand::random();
         let new_rows = self.new_rows.iter().collect::<Vec<_>>();
         let nothing = store::Assumptions::default();
-        let stored_at =
-            store::insert(&mut *self.transaction, placement, &new_rows, &nothing).await?;
+        let stored_at = store::insert(
+            &mut *self.transaction,
+            self.vault.id,
+            self.head,
+            mark,
+            &new_rows,
+            &nothing,
+        )
+        .await?;
         let stored_at = stored_at
             .ok_or_else(|| Error::internal("an append was refused while its vault was locked"))?;
         self.transaction.commit().await?;
-        Ok(store::numbered(placement, stored_at, self.new_rows))
+        Ok(store::numbered(self.head, mark, stored_at, self.new_rows))
     }
 }

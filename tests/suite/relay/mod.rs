@@ -1,6 +1,5 @@
 //! The relay, through its HTTP API and its commands.
 
-mod busy_vault;
 mod compatibility;
 mod enrolment;
 mod friction;
