@@ -55,6 +55,8 @@ pub enum Outcome {
     Granted(Lease),
     Released {
         resource: Resource,
+        /// False if there was no lease to end.
+        was_held: bool,
         /// The leases that were ended by force.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         ended: Vec<Lease>,
@@ -84,7 +86,17 @@ impl Outcome {
                 stamp(lease.expires_at),
                 lease.token
             ),
-            Self::Released { resource, ended } => {
+            Self::Released {
+                resource,
+                was_held: false,
+                ..
+            } => format!(
+                "You held no lease on {resource}, so nothing has changed. `hive lease list` shows \
+                 the leases."
+            ),
+            Self::Released {
+                resource, ended, ..
+            } => {
                 let told = ended.iter().map(|it| {
                     format!(
                         " {} is told that it lost {:?}.",
@@ -261,18 +273,24 @@ async fn call_relay(
         role,
         ttl_seconds,
     };
-    let released = |ended| Outcome::Released {
-        resource: resource.clone(),
-        ended,
-    };
     Ok(vec![match request.action {
         Action::Acquire => Outcome::Granted(routes.acquire_lease(&body, id).await?),
         Action::Renew => Outcome::Granted(routes.renew_lease(&body).await?),
-        Action::Release => routes
-            .release_lease(&body)
-            .await
-            .map(|()| released(Vec::new()))?,
-        Action::ForceRelease => released(routes.force_release(&body).await?.leases),
+        Action::Release | Action::ForceRelease => {
+            // The relay's answer is the same whether or not the worker held it.
+            let was_own = routes.leases().await?.leases.iter().any(|lease| {
+                lease.holder() == session.author() && lease.resource.pattern() == resource.pattern()
+            });
+            let ended = match request.action {
+                Action::ForceRelease => routes.force_release(&body).await?.leases,
+                _ => routes.release_lease(&body).await.map(|()| Vec::new())?,
+            };
+            Outcome::Released {
+                resource: resource.clone(),
+                was_held: was_own || !ended.is_empty(),
+                ended,
+            }
+        }
     }])
 }
 

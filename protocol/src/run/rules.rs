@@ -18,10 +18,15 @@ use crate::{
 
 type Ruled<T = ()> = Result<T, Rejection>;
 
+fn illegal(detail: String) -> Rejection {
+    Rejection::new(Code::IllegalStep, detail)
+        .then("`hive run show RUN` says where the run stands, and whose turn it is.")
+}
+
 macro_rules! allow_if {
     ($condition:expr, $($otherwise:tt)+) => {
         if !$condition {
-            return Err(Rejection::new(Code::IllegalStep, format!($($otherwise)+)));
+            return Err(illegal(format!($($otherwise)+)));
         }
     };
 }
@@ -301,10 +306,9 @@ impl Run {
             .iter_mut()
             .find(|candidate| candidate.implementer == *implementer);
         let candidate = found.ok_or_else(|| {
-            Rejection::new(
-                Code::IllegalStep,
-                format!("{implementer} is not one of the run's implementers"),
-            )
+            illegal(format!(
+                "{implementer} is not one of the run's implementers"
+            ))
         })?;
         allow_if!(
             candidate.standing != Standing::Withdrawn,

@@ -162,7 +162,14 @@ impl<'a> Admission<'a> {
     async fn choose_readers(&mut self, append: &mut Append) -> Result<Result<(), Rejection>> {
         let mut recipient = None;
         if let Some(name) = append.recipient().cloned() {
-            let id = or_refuse!(self.member_named(name.clone()).await?);
+            let member = self.member_named(name.clone()).await?;
+            let id = or_refuse!(member.map_err(|unknown| match append.entry.reply_to {
+                Some(_) => unknown.then(
+                    "A CI job or a machine that has left cannot be answered; `hive who` shows who \
+                     can.",
+                ),
+                None => unknown,
+            }));
             if !append.is_meant_for(id) {
                 let detail = format!(
                     "It is private to an earlier machine named {name}, and not to the one that \

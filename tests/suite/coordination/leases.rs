@@ -83,7 +83,10 @@ fn a_lease_is_refused_renewed_released_and_expires_with_rising_tokens() {
     assert!(
         desk.json(&["lease", "acquire", "src/billing"])["token"].as_u64() > first["token"].as_u64()
     );
-    (0..2).for_each(|_| drop(desk.hive(&["lease", "release", "src/billing"]).ok()));
+    let release = |resource| desk.hive(&["lease", "release", resource]).ok();
+    assert!(release("src/biling").starts_with("You held no lease on src/biling"));
+    assert!(release("SRC/billing").starts_with("Released"));
+    assert!(release("src/billing").starts_with("You held no lease"));
     assert_eq!(
         texts(&laptop.json(&["lease", "list"])["leases"], "resource"),
         ["src/billing2"]

@@ -44,6 +44,19 @@ fn a_task_returns_when_its_worker_ends_or_its_machine_is_silent_or_revoked() {
 }
 
 #[test]
+fn a_task_that_the_relay_says_was_handed_off_to_itself_is_an_error_and_no_hang() {
+    let relay = Relay::start();
+    let desk = Workstation::joined(&relay, "desk");
+    let id = add(&desk, "loop", &[]);
+    take(&desk, "ann", &[]);
+    relay.sql(&format!(
+        r#"update tasks set document = (document::jsonb || '{{"handed_off_in": "{id}"}}')::json"#
+    ));
+    desk.hive(&["task", "done", "--as", "ann", &id])
+        .fails_with("go round in a circle");
+}
+
+#[test]
 fn a_restore_gives_out_no_task_that_was_taken_or_done_since_the_backup() {
     let mut relay = Relay::start();
     let [laptop, mut desk] = ["laptop", "desk"].map(|name| Workstation::joined(&relay, name));

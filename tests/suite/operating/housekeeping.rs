@@ -165,6 +165,12 @@ fn a_ci_job_posts_screened_messages_under_a_name_that_no_machine_can_take() {
         shown.contains("from @ci/tests") && shown.contains("main is red"),
         "{shown}"
     );
+    let posted = &texts(&desk.json(&["log"])["entries"], "id")[0];
+    desk.hive(&["reply", posted, "On it"]);
+    until("the answer is refused", || {
+        let status = desk.hive(&["status"]).stdout;
+        status.contains("A CI job or a machine that has left cannot be answered")
+    });
     old.post("/v1/vaults/other/entries", entries(json!({})))
         .problem(404, "unknown_vault");
 
