@@ -26,6 +26,7 @@ use crate::{
 };
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Offer work to a worker or a role
     Offer(Box<OfferArgs>),

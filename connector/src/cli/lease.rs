@@ -16,6 +16,7 @@ use crate::{
 };
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Take leases, all or none. Exits 0 if granted, 3 if another holds one, 4 if the relay cannot
     /// be reached

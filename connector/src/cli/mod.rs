@@ -47,7 +47,8 @@ struct Cli {
     global: Global,
 }
 
-// Building every command's options would take a third of a hook's time.
+// Building every command's options would take a third of a hook's time. `defer` does not reach into
+// a `#[command(subcommand)]`, so those enums repeat it.
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {

@@ -17,6 +17,7 @@ use crate::{
 };
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Write a note. Exits 3 if another edit came first; yours is then kept as a conflict
     #[command(

@@ -21,6 +21,7 @@ use crate::{
 };
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Have this machine's connector post to a webhook, or change what it posts there
     #[command(after_help = "\

@@ -28,6 +28,7 @@ use crate::{
 };
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Put a task in the vault's queue
     Add(AddArgs),

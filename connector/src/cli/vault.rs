@@ -36,6 +36,7 @@ pub struct Invite {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List the machines, open invites and recovery keys that hold the vault's key
     Members,
