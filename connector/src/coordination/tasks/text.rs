@@ -49,7 +49,9 @@ pub fn next(Outcome { next, obstacles }: &Outcome) -> String {
             worktree,
             original,
         } => taken(task, worktree.as_deref(), original.as_deref()),
-        Next::None => "No task is ready for you.".into(),
+        Next::None => "No task is ready for you. An open task is passed over if it is for another \
+            role, or if another worker has leased its paths."
+            .into(),
         Next::Paused => "The relay was restored, and the queue waits for the machines to say what \
             they have taken. Try again in a minute."
             .into(),
