@@ -57,12 +57,13 @@ fn the_connector_waits_as_long_as_retry_after_says() {
     agent.post_all((0..70).map(|n| json!({"message": n.to_string()})));
     until("the burst is stored", || observer.log()[69].is_object());
     // The burst may have gone in several batches, and so have met refusals of its own.
-    let refusals = || relay.process.log().matches("status=429").count();
+    let refusals = || relay.process.log().matches("entries\" status=429").count();
     let before = refusals();
     agent.post(None, "70");
     until("the next is stored", || observer.log()[70].is_object());
-    // Its own backoff would have tried five times or more in those six seconds.
-    assert!(refusals() <= before + 1);
+    // Its own backoff would have tried five times or more in those six seconds. The connector's
+    // reports share the limit, and one that comes first when the wait ends causes another wait.
+    assert!(refusals() <= before + 3);
     assert_eq!(
         texts(&observer.log(), "body"),
         (0..=70).map(|n| n.to_string()).collect::<Vec<_>>()
