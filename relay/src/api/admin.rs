@@ -39,7 +39,7 @@ fn member(path: MemberPath) -> Result<(VaultName, MachineName)> {
         .0)
 }
 
-async fn withdrawn(app: &App) -> StatusCode {
+pub(super) async fn withdrawn(app: &App) -> StatusCode {
     app.authenticator.apply_withdrawal().await;
     StatusCode::NO_CONTENT
 }

@@ -15,6 +15,7 @@ use hive_protocol::{
 };
 
 use super::{
+    admin::withdrawn,
     auth::{Caller, Reader, Writer},
     request::{Body, ClientAddress, Query},
 };
@@ -87,8 +88,7 @@ pub async fn retire_machine(State(app): State<App>, caller: Caller) -> Result<St
         "machine_retired",
     )
     .await?;
-    app.authenticator.apply_withdrawal().await;
-    Ok(StatusCode::NO_CONTENT)
+    Ok(withdrawn(&app).await)
 }
 
 /// Take the calling machine out of a vault.
@@ -102,8 +102,7 @@ pub async fn retire_machine(State(app): State<App>, caller: Caller) -> Result<St
 pub async fn end_membership(State(app): State<App>, Writer(member): Writer) -> Result<StatusCode> {
     let actor = Actor::machine(&member.machine.name);
     vaults::end_membership(&app.pool, &actor, member.vault.id, member.machine.id).await?;
-    app.authenticator.apply_withdrawal().await;
-    Ok(StatusCode::NO_CONTENT)
+    Ok(withdrawn(&app).await)
 }
 
 /// Exchange a machine's secret for a token that lasts 15 minutes.
